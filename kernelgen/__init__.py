@@ -1,0 +1,1 @@
+"""Correlation matrices and matrix products from C kernels generated for your CPU."""

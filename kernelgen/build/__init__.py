@@ -1,0 +1,1 @@
+"""The compiler, the cache and the loader. Nothing here knows of matrices."""

@@ -1,0 +1,56 @@
+"""The Jinja environment, and a fingerprint of everything that decides what it writes."""
+
+import hashlib
+import re
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import jinja2
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel holds the templates inside the package; a checkout holds them beside it.
+TEMPLATES = next(
+    folder for folder in (_PACKAGE / "templates", _PACKAGE.parent / "templates") if folder.is_dir()
+)
+
+
+@cache
+def fingerprint() -> str:
+    """Changes with any template or any code that feeds one.
+
+    With a kernel's description it stands for the source in cache keys, so that a warm start
+    need not import Jinja.
+    """
+    files = [*TEMPLATES.rglob("*"), *(_PACKAGE / "emit").rglob("*.py"), _PACKAGE / "spec.py"]
+    digest = hashlib.sha256()
+    for path in sorted(filter(Path.is_file, files)):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _require(condition: object, message: str) -> str:
+    if not condition:
+        raise ValueError(f"illegal template parameters: {message}")
+    return ""
+
+
+@cache
+def _environment() -> "jinja2.Environment":
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.globals["require"] = _require
+    return environment
+
+
+def render(template: str, **context: Any) -> str:
+    text = _environment().get_template(template).render(context)
+    return re.sub(r"\n{3,}", "\n\n", re.sub(r"[ \t]+\n", "\n", text)).strip("\n") + "\n"

@@ -1,0 +1,1 @@
+"""Adapters for data that is not a NumPy array. Their libraries are optional."""

@@ -1,0 +1,1 @@
+"""The public operations: arguments in, a plan and a job out."""

@@ -1,0 +1,1 @@
+"""Pure functions from a problem and a profile to a plan."""

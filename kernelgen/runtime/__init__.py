@@ -1,0 +1,1 @@
+"""Loaded kernels, their threads and workspace, and the launch of a job."""

@@ -1,0 +1,1 @@
+"""What a machine offers: instruction sets, profiles and the host."""
