@@ -38,7 +38,7 @@ def folder() -> Path:
 
 
 def _trusted(path: Path) -> bool:
-    """Whether code may be loaded from this folder: nobody else can write it, and it is not noexec."""
+    """Whether code may be loaded from here: nobody else can write it, and it is not noexec."""
     info = path.stat()
     return (
         info.st_uid in (os.geteuid(), 0)

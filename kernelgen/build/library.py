@@ -1,4 +1,4 @@
-"""Building a shared library through the cache, and loading it. The only module that imports cffi."""
+"""Building a shared library through the cache, and loading it. The only user of cffi."""
 
 import platform
 import tempfile
