@@ -1,1 +1,8 @@
 """Correlation matrices and matrix products from C kernels generated for your CPU."""
+
+from kernelgen import errors
+from kernelgen.ops.pearson import corrcoef, cov
+from kernelgen.settings import config
+from kernelgen.target.profile import Profile
+
+__all__ = ["Profile", "config", "corrcoef", "cov", "errors"]

@@ -1,5 +1,6 @@
 """Building a shared library through the cache, and loading it. The only user of cffi."""
 
+import os
 import platform
 import tempfile
 from collections.abc import Callable, Sequence
@@ -37,7 +38,8 @@ class Interface:
         full_key = repr((key, cc, arguments, isa.machine, host.machine(), platform.system()))
         with cache.fetch(name, full_key, f"lib{name}.so", make) as path:
             try:
-                return self.ffi.dlopen(str(path))
+                # Never unloaded: the pool's threads run its code until the process ends.
+                return self.ffi.dlopen(str(path), os.RTLD_NOW | os.RTLD_NODELETE)
             except OSError as error:
                 raise BuildError(
                     f"{path} was built but cannot be loaded ({error}). Check that CC builds for "

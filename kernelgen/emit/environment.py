@@ -51,6 +51,12 @@ def _environment() -> "jinja2.Environment":
     return environment
 
 
+def macros(template: str) -> dict[str, Any]:
+    """The names that a template exports."""
+    exported = vars(_environment().get_template(template).module)
+    return {name: value for name, value in exported.items() if not name.startswith("_")}
+
+
 def render(template: str, **context: Any) -> str:
     text = _environment().get_template(template).render(context)
     return re.sub(r"\n{3,}", "\n\n", re.sub(r"[ \t]+\n", "\n", text)).strip("\n") + "\n"

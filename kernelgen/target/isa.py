@@ -1,4 +1,4 @@
-"""The table of instruction sets. Each row has a vocabulary of the same name in templates/isa/."""
+"""The table of instruction sets. Each row names its vocabulary in templates/isa/."""
 
 from dataclasses import dataclass
 
@@ -20,6 +20,7 @@ class Dot:
 class Isa:
     name: str
     title: str
+    vocabulary: str
     machine: str | None  # as `host.machine()` spells it; None runs anywhere
     vector_bytes: int
     registers: int
@@ -47,14 +48,14 @@ def _x86_dots(feature: str, flag: str) -> tuple[Dot, ...]:
 # Best first: the host takes the first row that it can run.
 _ROWS = (
     Isa(
-        "avx512", "AVX-512", "x86_64", 64, 32, fma=True,
+        "avx512", "AVX-512", "avx", "x86_64", 64, 32, fma=True,
         features=("avx512f", "avx512bw", "avx512dq", "avx512vl", "fma"),
         flags=("-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma",
                "-mprefer-vector-width=512"),
         dots=_x86_dots("avx512_vnni", "-mavx512vnni"),
     ),
     Isa(
-        "avx2", "AVX2", "x86_64", 32, 16, fma=True,
+        "avx2", "AVX2", "avx", "x86_64", 32, 16, fma=True,
         features=("avx2", "fma"),
         flags=("-mavx2", "-mfma"),
         # The generic tuning of older gcc splits every unaligned access in two.
@@ -62,20 +63,21 @@ _ROWS = (
         dots=_x86_dots("avx_vnni", "-mavxvnni"),
     ),
     Isa(
-        "sse2", "SSE2", "x86_64", 16, 16, fma=False,
+        "sse2", "SSE2", "sse2", "x86_64", 16, 16, fma=False,
         features=("sse2",),
         flags=("-msse2",),
         dots=(Dot("words", 16, 32767, 2),),
     ),
     Isa(
-        "neon", "NEON", "aarch64", 16, 32, fma=True,
+        "neon", "NEON", "neon", "aarch64", 16, 32, fma=True,
         # Scheduling before register allocation makes gcc spill the microtile.
         gcc_flags=("-fno-schedule-insns",),
         dots=(
             Dot("sdot_bytes", 8, 127, 1, feature="asimddp", flags=("-march=armv8.2-a+dotprod",)),
+            Dot("words", 16, 32767, 4),
         ),
     ),
-    Isa("portable", "portable C", None, 16, 16, fma=False),
+    Isa("portable", "portable C", "portable", None, 16, 16, fma=False),
 )  # fmt: skip
 
 ISAS: dict[str, Isa] = {isa.name: isa for isa in _ROWS}

@@ -1,0 +1,65 @@
+"""NumPy arrays as the planner sees them."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from kernelgen.planning.problem import Operand
+from kernelgen.runtime.job import Array
+from kernelgen.spec import Storage, View
+
+DType = np.dtype[Any]
+
+
+@cache
+def storage(dtype: DType) -> Storage | None:
+    """How a kernel reads this type. None means that no kernel does, and NumPy takes the call."""
+    if dtype.kind in "biu" or dtype.char in "efdFD":
+        return Storage(dtype.name, not dtype.isnative)
+    return None
+
+
+def served(dtype: DType) -> Storage:
+    found = storage(dtype)
+    if found is None:
+        raise TypeError(f"no kernel reads {dtype}")
+    return found
+
+
+@cache
+def stores(dtype: DType) -> bool:
+    """Whether a kernel can write this type."""
+    return dtype.char in "fdFD" and dtype.isnative
+
+
+def matrix(shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType) -> Operand:
+    return Operand(served(dtype), View.of(shape, strides))
+
+
+def check_out(out: Any, shape: tuple[int, ...]) -> None:
+    if not isinstance(out, np.ndarray) or isinstance(out, np.ma.MaskedArray):
+        raise TypeError(f"out must be a NumPy array with no mask, not {type(out).__name__}")
+    if out.shape != shape:
+        raise ValueError(f"out has shape {out.shape}, and the result has shape {shape}")
+    if not out.flags.writeable:
+        raise ValueError("out is read-only")
+
+
+def overlaps_itself(array: Array) -> bool:
+    """Whether two of its elements may share memory, as in a broadcast array."""
+    reach = array.itemsize
+    for stride, extent in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if extent > 1 and stride < reach:
+            return True
+        reach += stride * (extent - 1)
+    return False
+
+
+def needs_temporary(out: Array, *inputs: Array) -> bool:
+    """Whether a kernel that wrote straight to `out` could go wrong."""
+    return (
+        not stores(out.dtype)
+        or any(np.may_share_memory(out, array) for array in inputs)
+        or (not out.flags.forc and overlaps_itself(out))
+    )

@@ -1,0 +1,213 @@
+"""Products of rows that are centred and scaled as they are packed: the engine of every
+correlation and covariance, and of the fast matrix products."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernelgen.ops import arrays, survey
+from kernelgen.ops.arrays import DType
+from kernelgen.planning import planner
+from kernelgen.planning.problem import IntegerRange, Operand, Problem
+from kernelgen.runtime.job import Array, Job, Progress, pointer
+from kernelgen.runtime.statistics import Statistics
+from kernelgen.settings import Settings
+from kernelgen.spec import Axis, View
+
+Layout = tuple[tuple[int, ...], tuple[int, ...], DType]  # shape, strides and type of an array
+
+# Below these a survey costs more than it could save.
+SURVEY_PRODUCTS = 1 << 25
+SURVEY_VARIABLES = {"f": 192, "c": 192, "b": 48, "i": 48, "u": 48}
+
+
+class Recipe(NamedTuple):
+    """What to make of the rows. All but `precision` and `hook_bytes` are fields of spec.Kernel."""
+
+    operation: str
+    epilogue: str
+    precision: str = "double"
+    sink: str = "dense"
+    weighted: bool = False
+    gaps: bool = False
+    options: tuple[tuple[str, Any], ...] = ()
+    hook_bytes: int = 0
+
+
+class Place(NamedTuple):
+    """Where in the result a block goes. These are fields of `kg_job`."""
+
+    store: bool = True
+    mirror: bool = False
+    condensed: int = 0
+    c_i: int = 0
+    c_j: int = 0
+
+
+class Weights(NamedTuple):
+    roots: Array  # square roots of the weights, the greatest being exactly 1
+    heaviest: int
+
+    @staticmethod
+    def of(weights: Array) -> "Weights":
+        heaviest = int(weights.argmax())
+        return Weights(np.sqrt(weights / weights[heaviest], dtype=np.float64), heaviest)
+
+    def fields(self) -> dict[str, Any]:
+        return {"weights": pointer(self.roots, "double *"), "heaviest": self.heaviest}
+
+
+class Rows(NamedTuple):
+    """Variables by observations, with their statistics."""
+
+    data: Array
+    stats: Statistics
+    surveyed: bool
+
+
+class Findings(NamedTuple):
+    """What is known of the data, beyond its layout."""
+
+    measured: bool = True
+    integers: IntegerRange | None = None
+    max_strassen: int = 2
+    mixed: bool = False
+
+
+UNMEASURED = Findings(measured=False)
+
+
+def layout_of(array: Array) -> Layout:
+    return array.shape, array.strides, array.dtype
+
+
+def unit(observations: int) -> float:
+    return 2.0 ** (observations.bit_length() // 2)
+
+
+def _result(c: Layout) -> Operand:
+    shape, strides, dtype = c
+    rows, depth = Axis(shape[-1:], strides[-1:]), Axis(shape[:1], strides[:1])
+    return Operand(arrays.served(dtype), View(rows, depth))
+
+
+def problem(recipe: Recipe, a: Layout, b: Layout | None, c: Layout, known: Findings) -> Problem:
+    """With no `b`, for the triangle of `a` against itself."""
+    first = arrays.matrix(*a)
+    return Problem(
+        recipe.operation,
+        first,
+        arrays.matrix(*b) if b else first,
+        _result(c),
+        triangle=b is None,
+        arithmetic="float32" if known.mixed else "float64",
+        reorders=True,
+        max_strassen=known.max_strassen,
+        integers=known.integers,
+        prologue="standardise",
+        epilogue=recipe.epilogue,
+        sink=recipe.sink,
+        measures=not known.measured,
+        weighted=recipe.weighted,
+        gaps=recipe.gaps,
+        conjugate=first.storage.parts == 2,
+        options=recipe.options,
+    )
+
+
+def _scaling(recipe: Recipe, a: Layout) -> dict[str, Any]:
+    return {"centred": True, "binary": recipe.operation == "cov", "unit": unit(a[0][1])}
+
+
+@lru_cache(maxsize=512)
+def _job(
+    recipe: Recipe,
+    a: Layout,
+    b: Layout | None,
+    c: Layout,
+    place: Place,
+    known: Findings,
+    settings: Settings,
+) -> Job:
+    plan = planner.plan(problem(recipe, a, b, c, known), settings)
+    return Job(plan, **place._asdict(), **_scaling(recipe, a), hook_bytes=recipe.hook_bytes)
+
+
+@lru_cache(maxsize=512)
+def _measuring_job(recipe: Recipe, a: Layout, surveyed: bool, settings: Settings) -> Job:
+    c = ((1,), (0,), np.result_type(a[2], np.float64))
+    plan = planner.measuring(problem(recipe, a, None, c, UNMEASURED), settings)
+    return Job(plan, **_scaling(recipe, a), survey=surveyed)
+
+
+def worth_surveying(x: Array, partners: int, settings: Settings) -> bool:
+    variables = min(len(x), partners)
+    forced = settings.integers or settings.strassen
+    return bool(forced) or (
+        variables >= SURVEY_VARIABLES[x.dtype.kind] and x.size * partners >= SURVEY_PRODUCTS
+    )
+
+
+def measure(
+    x: Array, recipe: Recipe, settings: Settings, weights: Weights | None, surveyed: bool
+) -> Rows:
+    stats = Statistics(len(x) * (2 if x.dtype.kind == "c" else 1))
+    call = stats.fields("a") | (weights.fields() if weights else {})
+    _measuring_job(recipe, layout_of(x), surveyed, settings).run(x, x, x, call)
+    return Rows(x, stats, surveyed)
+
+
+def _findings(a: Rows, b: Rows, recipe: Recipe) -> Findings:
+    if not (a.surveyed and b.surveyed):
+        return Findings()
+    exact = not (recipe.weighted or recipe.gaps or a.data.dtype.kind == "c")
+    share = survey.peak_share(a.stats, b.stats)
+    mixed = recipe.precision == "mixed" and share * a.data.shape[1] <= survey.MIXED_CREST
+    return Findings(
+        integers=survey.integer_range(a.stats, b.stats) if exact else None,
+        max_strassen=3 if share <= survey.THIRD_LEVEL_SHARE and not mixed else 2,
+        mixed=mixed,
+    )
+
+
+def multiply(
+    a: Rows,
+    b: Rows | None,
+    c: Array,
+    place: Place,
+    recipe: Recipe,
+    settings: Settings,
+    call: dict[str, Any],
+    progress: Progress | None = None,
+) -> None:
+    """c[j, i] from row i of `a` and row j of `b`; with no `b`, the triangle i <= j of `a`."""
+    other = b or a
+    layouts = layout_of(a.data), layout_of(b.data) if b else None, layout_of(c)
+    job = _job(recipe, *layouts, place, _findings(a, other, recipe), settings)
+    a_stats, b_stats, step = a.stats, other.stats, job.plan.kernel.step
+    if step.kind == "integer":
+        a_stats = survey.as_integers(a_stats, from_least=step.group == 4)
+        b_stats = survey.as_integers(b_stats, from_least=False)
+    job.run(a.data, other.data, c, call | a_stats.fields("a") | b_stats.fields("b"), progress)
+
+
+def triangle(
+    x: Array,
+    c: Array,
+    place: Place,
+    recipe: Recipe,
+    settings: Settings,
+    weights: Weights | None = None,
+    call: dict[str, Any] | None = None,
+    progress: Progress | None = None,
+) -> None:
+    """Measures `x` and multiplies it by itself, in one call to C if no survey would pay."""
+    if weights:
+        call = (call or {}) | weights.fields()
+    if worth_surveying(x, len(x), settings):
+        rows = measure(x, recipe, settings, weights, surveyed=True)
+        multiply(rows, None, c, place, recipe, settings, call or {}, progress)
+    else:
+        job = _job(recipe, layout_of(x), None, layout_of(c), place, UNMEASURED, settings)
+        job.run(x, x, c, call, progress)

@@ -1,0 +1,53 @@
+"""Cache blocks, after the heuristic of ncnn's GEMM."""
+
+import math
+from typing import NamedTuple
+
+from kernelgen.planning.sizes import ceil_div, even_out, round_down, round_up
+from kernelgen.spec import Step
+from kernelgen.target.profile import Profile
+
+# ncnn has no such cap, and at K = 8 its scratch tile would be tens of MiB a thread.
+MAX_TILE_IN_L2 = 0.75
+
+
+class Blocks(NamedTuple):
+    m: int
+    n: int
+    k: int
+
+
+def ncnn(extents: Blocks, granules: Blocks, size: int, l2: int, threads: int, cores: int) -> Blocks:
+    """Three square blocks of `size`-byte elements in one core's L2, evened out."""
+    side = math.isqrt(l2 // (3 * size))
+    k = even_out(extents.k, round_down(side, granules.k), granules.k)
+    if k >= extents.k:
+        side = min(l2 // (2 * size * k), math.isqrt(int(l2 * MAX_TILE_IN_L2) // size))
+    m = even_out(extents.m, round_down(side, granules.m) * min(threads, cores), granules.m)
+    n = even_out(extents.n, round_down(side, granules.n), granules.n)
+    return Blocks(min(m, round_up(ceil_div(m, threads), granules.m)), n, k)
+
+
+def deepest_in_l1(profile: Profile, step: Step) -> int:
+    """The steps for which a panel of A takes half of L1, and so can stay there."""
+    return (profile.l1d_kib << 10) // (2 * step.rows * step.size)
+
+
+def for_cache(
+    profile: Profile, step: Step, extents: Blocks, threads: int, most_steps: int
+) -> tuple[Blocks, bool]:
+    """Blocks with K in steps, and whether a panel of A is the one held in L1.
+
+    Where L1 can hold A's panel deeper than ncnn's K, that is taken: the microkernel ends less
+    often, and only B's block needs to stay in L2.
+    """
+    l2 = profile.l2_kib << 10
+    blocks = ncnn(
+        extents, Blocks(step.rows, step.columns, step.lanes), step.size, l2, threads, profile.cores
+    )
+    deepest = min(deepest_in_l1(profile, step), most_steps)
+    if min(blocks.k, most_steps) > deepest or blocks.k >= extents.k <= most_steps:
+        return blocks._replace(k=min(blocks.k, most_steps)), False
+    k = even_out(extents.k, round_down(deepest, 4), 4)
+    n = round_down(min(l2 // (2 * step.size * k), 2 * blocks.n), step.columns)
+    return Blocks(blocks.m, even_out(extents.n, n, step.columns), k), True

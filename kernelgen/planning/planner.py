@@ -1,0 +1,56 @@
+"""From a problem and the settings to a plan."""
+
+from kernelgen.planning import cost, methods, microtile, products, schedule, workspace
+from kernelgen.planning.methods import Option
+from kernelgen.planning.problem import Plan, Problem
+from kernelgen.settings import Settings
+from kernelgen.spec import Kernel, Schedule, StepKind
+
+# Each Strassen level must save this much more than the model says, to be worth its rounding.
+STRASSEN_MARGIN = 1.01
+
+
+def _room(problem: Problem, settings: Settings, option: Option) -> int:
+    """The shared workspace to aim for."""
+    room = schedule.SHARED_BYTES if not option.method.kernel.combines else settings.memory
+    if problem.triangle:
+        # Less than the float64 copy of the input that NumPy makes.
+        room = min(room, max(6 << 20, int(0.8 * 8 * problem.m * problem.k)))
+    return min(room, settings.memory // 2)
+
+
+def _price(problem: Problem, settings: Settings, option: Option) -> tuple[float, Schedule]:
+    """For one thread, since the method decides the bits and the thread count must not."""
+    method = option.method
+    alone = schedule.cut(problem, settings, method, 1, _room(problem, settings, option))
+    cycles = cost.cycles(problem, settings.profile, method, alone, option.products)
+    need = workspace.needed(problem, method.kernel, alone, method.products)
+    if method.kernel.combines and need.total(2) > settings.memory:
+        cycles *= 2
+    return cycles, alone
+
+
+def measuring(problem: Problem, settings: Settings) -> Plan:
+    """For a kernel that only finds the statistics of A."""
+    kind: StepKind = "complex" if problem.is_complex else "fma"
+    step = next(microtile.candidates(settings.profile, kind, "float64"))
+    kernel = Kernel(
+        "statistics", settings.profile.name, settings.profile.isa, step,
+        problem.a.storage, problem.a.storage, problem.c.storage, "float64", "standardise",
+        measures=True, multiplies=False, weighted=problem.weighted, gaps=problem.gaps,
+    )  # fmt: skip
+    cycles = 2.0 * problem.m * problem.k
+    threads = max(1, min(settings.threads, int(cycles // schedule.TASK_CYCLES)))
+    return Plan(problem, kernel, Schedule(threads), products.WHOLE, cycles, 0, ())
+
+
+def plan(problem: Problem, settings: Settings) -> Plan:
+    priced = {
+        option: _price(problem, settings, option)[0]
+        for option in methods.options(problem, settings)
+    }
+    best = min(priced, key=lambda option: priced[option] * STRASSEN_MARGIN**option.levels)
+    method = best.method
+    cut = schedule.within_budget(problem, settings, method, _room(problem, settings, best))
+    need = workspace.needed(problem, method.kernel, cut, method.products).total(cut.threads)
+    return Plan(problem, method.kernel, cut, best.products, priced[best], need, ())

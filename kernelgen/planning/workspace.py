@@ -1,0 +1,71 @@
+"""Upper bounds on the memory that templates/workspace.c.j2 lays out."""
+
+from typing import NamedTuple
+
+from kernelgen.planning.problem import Problem
+from kernelgen.planning.sizes import ceil_div, round_up
+from kernelgen.spec import Kernel, Schedule, Storage
+
+
+class Parts(NamedTuple):
+    """The extents of one part of a problem that is cut `ways` by `ways`, in whole panels."""
+
+    m: int
+    n: int
+    depth: int
+
+    @staticmethod
+    def of(problem: Problem, kernel: Kernel, ways: int) -> "Parts":
+        return Parts(
+            round_up(ceil_div(problem.m, ways), kernel.step.rows),
+            round_up(ceil_div(problem.n, ways), kernel.step.columns),
+            round_up(ceil_div(problem.k, ways), kernel.depth_granule),
+        )
+
+
+class Workspace(NamedTuple):
+    shared: int
+    per_thread: int
+
+    def total(self, threads: int) -> int:
+        return self.shared + threads * self.per_thread
+
+
+def passes(parts: Parts, schedule: Schedule, products: int) -> int:
+    depth = min(parts.depth, schedule.split_depth)
+    return ceil_div(depth, schedule.pass_depth) * ceil_div(products, schedule.group)
+
+
+def needed(problem: Problem, kernel: Kernel, s: Schedule, products: int) -> Workspace:
+    step, parts = kernel.step, Parts.of(problem, kernel, s.ways)
+    number = Storage(kernel.sums).size * step.parts
+
+    def packed(rows: int, width: int) -> int:
+        panel = (s.block_k // step.group + 2) * width * step.size + 256
+        return s.group * ceil_div(s.pass_depth, s.block_k) * rows // width * panel
+
+    plane = (s.block_m * number + 128) * s.block_n
+    planes = plane * s.ways**2 * kernel.layers
+    a_tile = packed(step.rows if s.a_in_place else s.block_m, step.rows)
+    tiles = min(s.band, ceil_div(parts.m, s.block_m))
+    splits = ceil_div(parts.depth, s.split_depth)
+    kept = splits > 1 or (passes(parts, s, products) > 1 and s.shared and not s.direct)
+    shared = a_tile * tiles * s.shared + 1024
+    if kept:
+        strips = ceil_div(parts.n, s.block_n)
+        # In a triangle, row tile t starts at the strip that holds its first row.
+        skipped = problem.triangle * max(
+            0, (tiles - 1) * tiles * s.block_m // (2 * s.block_n) - tiles
+        )
+        shared += (tiles * strips - skipped) * splits * planes
+
+    own = a_tile * (not s.shared) + packed(s.block_n, step.columns) * (not s.b_in_place)
+    own += (plane + planes * (not kept)) * (not s.direct)
+    m, n = s.block_m + s.ways * step.rows, s.block_n + s.ways * step.columns
+    own += 8 * (m + n) + 1024
+    if kernel.combines:
+        own += (m + 8) * n * number * kernel.layers
+    if kernel.prologue == "standardise":
+        widest = 8 * step.parts * max(step.rows, step.columns)
+        own += (s.ways**2 * kernel.layers + 1) * ((s.block_k + 2) * widest + 512) + 256 * widest
+    return Workspace(shared, own)

@@ -1,0 +1,137 @@
+"""A plan as C sees it, and its launch."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import numpy.typing as npt
+
+from kernelgen.planning.problem import Plan
+from kernelgen.planning.sizes import ceil_div
+from kernelgen.planning.workspace import Parts, passes
+from kernelgen.runtime import kernels, memory
+from kernelgen.spec import Axis, Product, View
+
+Array = npt.NDArray[Any]
+Progress = Callable[[float], None]
+
+# A job that may take longer runs on its own thread, so that the caller's can take Ctrl-C.
+LONG_CYCLES = 60e6
+POLL_SECONDS = 0.05
+
+
+def _axis(axis: Axis) -> tuple[Any, ...]:
+    return axis.size, len(axis.extents), axis.extents, axis.strides
+
+
+def _view(view: View) -> list[tuple[Any, ...]]:
+    return [_axis(axis) for axis in view]
+
+
+@cache
+def _product_table(products: tuple[Product, ...]) -> Any:
+    rows, reached = [], set()
+    for a, b, c in products:
+        opening = [(*term, term[:3] not in reached) for term in c]
+        reached.update(term[:3] for term in c)
+        rows.append([(len(terms), terms) for terms in (a, b, opening)])
+    return kernels.interface().ffi.new("kg_product[]", rows)
+
+
+def pointer(array: Array, ctype: str = "void *") -> Any:
+    """The address of an array's first element. It does not keep the array alive."""
+    return kernels.interface().ffi.cast(ctype, array.ctypes.data)
+
+
+class Job:
+    """Ready to run, from any number of threads, on arrays that match the plan's views.
+
+    `fields` are those of `kg_job` that the plan does not decide.
+    """
+
+    def __init__(self, plan: Plan, **fields: Any) -> None:
+        problem, ffi = plan.problem, kernels.interface().ffi
+        self.plan = plan
+        kernel = kernels.load(plan.kernel)
+        self._run = kernel.run
+        self._from_buffer = ffi.from_buffer
+        self._job = ffi.new(
+            "kg_job *",
+            {
+                **{name: _view(getattr(problem, name).view) for name in "abc"},
+                **vars(plan.schedule),
+                "products": len(plan.products),
+                "product": _product_table(plan.products),
+                "triangle": problem.triangle,
+                **fields,
+            },
+        )
+        self.workspace_bytes: int = kernel.workspace(self._job)
+        self._long = plan.cycles > LONG_CYCLES * min(plan.schedule.threads, 2)
+
+    def _address(self, array: Array) -> Any:
+        flags = array.flags
+        if flags.c_contiguous:
+            return self._from_buffer(array)
+        return self._from_buffer(array.T) if flags.f_contiguous else pointer(array)
+
+    def run(
+        self,
+        a: Array,
+        b: Array,
+        c: Array,
+        fields: Mapping[str, Any] | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        """`fields` are those of `kg_call` that this kernel reads."""
+        first = self._address(a)
+        arrays = first, first if b is a else self._address(b), self._address(c)
+        # After an exception the workspace is dropped, not reused: its call may be cancelled.
+        workspace = memory.acquire(self.workspace_bytes)
+        call = workspace.call
+        if fields:
+            for name, value in fields.items():
+                setattr(call, name, value)
+        if self._long:
+            call.progress = 0
+            self._watch(lambda: self._run(self._job, call, *arrays), call, progress)
+        else:
+            self._run(self._job, call, *arrays)
+        memory.release(workspace)
+
+    def _watch(self, work: Callable[[], Any], call: Any, progress: Progress | None) -> None:
+        """Runs `work` on another thread while this one stays able to take an exception."""
+        claim, finished = threading.Lock(), threading.Event()
+
+        def run_once() -> None:
+            if claim.acquire(blocking=False):
+                try:
+                    work()
+                finally:
+                    finished.set()
+
+        try:
+            try:
+                threading.Thread(target=run_once, name="kernelgen").start()
+            except RuntimeError:  # no thread can be started
+                run_once()
+            while not finished.wait(POLL_SECONDS):
+                if progress:
+                    progress(min(1.0, call.progress / self._total_progress()))
+        except BaseException:
+            call.cancelled = 1
+            # The arrays and the workspace must outlive the C call, whatever else arrives.
+            while not (finished.is_set() or claim.acquire(blocking=False)):
+                with contextlib.suppress(KeyboardInterrupt):
+                    finished.wait()
+            raise
+
+    def _total_progress(self) -> float:
+        problem, s = self.plan.problem, self.plan.schedule
+        parts = Parts.of(problem, self.plan.kernel, s.ways)
+        tiles, strips = ceil_div(parts.m, s.block_m), ceil_div(parts.n, s.block_n)
+        count = (tiles + 1) * (strips + 1) / 2 if problem.triangle else tiles * strips
+        splits = ceil_div(parts.depth, s.split_depth)
+        return problem.batch * count * splits * passes(parts, s, len(self.plan.products))
