@@ -14,7 +14,7 @@ class Op(NamedTuple):
     name: str  # a macro of the vocabulary
     registers: tuple[str, ...]
     side: str = ""  # the panel that it reads, if any
-    index: int = 0
+    offset: int = 0
     column: int = 0
     part: int = 0
 
@@ -40,6 +40,10 @@ class Function:
     single: Lines
     corrections: list[tuple[str, list[tuple[int, int]]]]
     c_lines: list[int]
+
+    @property
+    def registers(self) -> list[str]:
+        return [*self.operands, *(total.name for total in self.accumulators)]
 
 
 def _sum(vector: int, column: int) -> str:
@@ -108,10 +112,13 @@ class Microkernel:
                     lines[-1] += [Op("FMA", (total, a0, "b0")), Op("FMA", (total, a1, "b1"))]
                     continue
                 # The sums overwrite registers that are needed no longer, where there are any.
-                last_column = j == self.columns - 1
-                x, y = ("b1", "b0") if v == order[-1] else (a0, a1) if last_column else ("x", "y")
-                adds = [Op("ADD", (y, "b0", a1)), Op("ADD", (x, "b1", a0))]
-                lines.append([*adds, Op("FMA", (total, x, y))])
+                if v == order[-1]:
+                    adds = [Op("ADD", ("b0", a1)), Op("ADD", ("b1", a0))]
+                elif j == self.columns - 1:
+                    adds = [Op("ADD", (a0, "b1")), Op("ADD", (a1, "b0"))]
+                else:
+                    adds = [Op("SUM", ("x", a0, "b1")), Op("SUM", ("y", a1, "b0"))]
+                lines.append([*adds, Op("FMA", (total, *(add.registers[0] for add in adds)))])
         return lines
 
     def _corrections(self, total: Accumulator) -> list[tuple[int, int]]:

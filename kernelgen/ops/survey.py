@@ -12,16 +12,16 @@ THIRD_LEVEL_SHARE = 0.05  # of the whole squared norm
 MIXED_CREST = 100.0
 
 
-def _reach(stats: Statistics) -> np.ndarray:
-    mean = stats["mean"]
-    return np.maximum(stats["greatest"] - mean, mean - stats["least"])
+def _peak(stats: Statistics) -> float:
+    mean, scale = stats["mean"], stats["scale"]
+    with np.errstate(invalid="ignore", over="ignore"):
+        peaks = np.maximum(stats["greatest"] - mean, mean - stats["least"]) * scale
+    return float(np.max(peaks, where=scale != 0, initial=0))
 
 
 def peak_share(*tables: Statistics) -> float:
     """The most of any usable row's squared norm that one observation holds."""
-    peaks = (np.max(_reach(t) * t["scale"], where=t["scale"] != 0, initial=0) for t in tables)
-    with np.errstate(invalid="ignore", over="ignore"):
-        return float(max(peaks)) ** 2
+    return min(1.0, max(map(_peak, tables))) ** 2
 
 
 def integer_range(a: Statistics, b: Statistics) -> IntegerRange | None:

@@ -32,7 +32,8 @@ def _view(view: View) -> list[tuple[Any, ...]]:
 
 @cache
 def _product_table(products: tuple[Product, ...]) -> Any:
-    rows, reached = [], set()
+    rows = []
+    reached: set[tuple[int, ...]] = set()
     for a, b, c in products:
         opening = [(*term, term[:3] not in reached) for term in c]
         reached.update(term[:3] for term in c)
