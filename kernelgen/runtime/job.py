@@ -1,7 +1,5 @@
 """A plan as C sees it, and its launch."""
 
-import contextlib
-import threading
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
@@ -12,14 +10,11 @@ from kernelgen.planning.problem import Plan
 from kernelgen.planning.sizes import ceil_div
 from kernelgen.planning.workspace import Parts, passes
 from kernelgen.runtime import kernels, memory
+from kernelgen.runtime.watch import LONG_CYCLES, watch
 from kernelgen.spec import Axis, Product, View
 
 Array = npt.NDArray[Any]
 Progress = Callable[[float], None]
-
-# A job that may take longer runs on its own thread, so that the caller's can take Ctrl-C.
-LONG_CYCLES = 60e6
-POLL_SECONDS = 0.05
 
 
 def _axis(axis: Axis) -> tuple[Any, ...]:
@@ -97,37 +92,14 @@ class Job:
                 setattr(call, name, value)
         if self._long:
             call.progress = 0
-            self._watch(lambda: self._run(self._job, call, *arrays), call, progress)
+            poll = self._reporter(call, progress) if progress else None
+            watch(lambda: self._run(self._job, call, *arrays), call, poll)
         else:
             self._run(self._job, call, *arrays)
         memory.release(workspace)
 
-    def _watch(self, work: Callable[[], Any], call: Any, progress: Progress | None) -> None:
-        """Runs `work` on another thread while this one stays able to take an exception."""
-        claim, finished = threading.Lock(), threading.Event()
-
-        def run_once() -> None:
-            if claim.acquire(blocking=False):
-                try:
-                    work()
-                finally:
-                    finished.set()
-
-        try:
-            try:
-                threading.Thread(target=run_once, name="kernelgen").start()
-            except RuntimeError:  # no thread can be started
-                run_once()
-            while not finished.wait(POLL_SECONDS):
-                if progress:
-                    progress(min(1.0, call.progress / self._total_progress()))
-        except BaseException:
-            call.cancelled = 1
-            # The arrays and the workspace must outlive the C call, whatever else arrives.
-            while not (finished.is_set() or claim.acquire(blocking=False)):
-                with contextlib.suppress(KeyboardInterrupt):
-                    finished.wait()
-            raise
+    def _reporter(self, call: Any, progress: Progress) -> Callable[[], None]:
+        return lambda: progress(min(1.0, call.progress / self._total_progress()))
 
     def _total_progress(self) -> float:
         problem, s = self.plan.problem, self.plan.schedule
