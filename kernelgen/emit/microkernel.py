@@ -62,8 +62,8 @@ class Microkernel:
         self.widens = step.arithmetic != kernel.sums
         self.narrow_sums = any(dot.narrow for dot in isa.dots if dot.name == step.dot)
         self.trailer = step.kind == "winograd"
-        # Enough for 16 calls to fetch a whole panel.
-        self.prefetch_bytes = UNROLL * step.rows * step.size // 16
+        # Enough for 8 calls to fetch a whole panel.
+        self.prefetch_bytes = min(64, UNROLL // step.parts * step.rows * step.size // 8)
         self._sum_bytes = Storage(kernel.sums).size
         self.kernels = [self._function(vectors) for vectors in (step.vectors, *step.narrow)]
         used = (op.name for f in self.kernels for line in f.unrolled for op in line)

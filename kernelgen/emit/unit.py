@@ -48,6 +48,7 @@ class Side:
         self.raw = Vector.holding(self.storage, self.vector.lanes)
         self.element_bytes = self.raw.size // self.rows
         self.prefetch_bytes = max(128, 2 * width * self.element_bytes)
+        self.lines_per_square = max(1, self.rows * self.raw.size // 64)
         self.is_float = self.storage.real.name.startswith("float")
         self.prescales = self.storage.real.name == "float64"
         self.splits_integers = self.raw.bits == 64 and not self.is_float

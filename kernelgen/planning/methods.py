@@ -162,5 +162,5 @@ def options(problem: Problem, settings: Settings) -> Iterator[Option]:
                 problem, settings, real[0], combines=True, layers=problem.a.storage.parts
             )
             method = usual._replace(kernel=kernel, ways=2**levels, products=len(listed))
-            for group in {len(listed), min(7, len(listed))}:
+            for group in (7**level for level in range(levels + 1)):
                 yield Option(method._replace(group=group), listed, levels)

@@ -14,8 +14,9 @@ def _room(problem: Problem, settings: Settings, option: Option) -> int:
     """The shared workspace to aim for."""
     room = schedule.SHARED_BYTES if not option.method.kernel.combines else settings.memory
     if problem.triangle:
-        # Less than the float64 copy of the input that NumPy makes.
-        room = min(room, max(6 << 20, int(0.8 * 8 * problem.m * problem.k)))
+        # Less than NumPy holds beyond our result: a float64 copy of the input, and a wider result.
+        spare = 8 * problem.m * problem.k + max(0, 8 - problem.c.storage.size) * problem.m**2
+        room = min(room, max(6 << 20, int(0.85 * spare)))
     return min(room, settings.memory // 2)
 
 
