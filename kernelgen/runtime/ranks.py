@@ -1,0 +1,66 @@
+"""Loading and launching the kernels that sort rows or work on sorted ones."""
+
+import threading
+from functools import cache
+from typing import Any
+
+from kernelgen import settings
+from kernelgen.emit import environment, ranks
+from kernelgen.emit.ranks import RankKernel
+from kernelgen.errors import OutOfMemory
+from kernelgen.planning.sizes import in_units, round_up
+from kernelgen.runtime import kernels, memory
+from kernelgen.runtime.watch import LONG_CYCLES, watch
+from kernelgen.target import host
+from kernelgen.target.isa import ISAS
+
+THREAD_CYCLES = 200e3  # less work than this does not repay waking a thread
+
+# Declaring the types twice is an error, and `cache` alone lets two threads do so.
+_DECLARING = threading.Lock()
+
+
+@cache
+def _declare() -> None:
+    kernels.interface().ffi.cdef(ranks.declarations())
+
+
+@cache
+def _load(kernel: RankKernel, isa_name: str, profile_name: str) -> Any:
+    isa = ISAS[isa_name]
+    host.require_features(profile_name, isa)
+    with _DECLARING:
+        _declare()
+    key = repr((kernel, isa, environment.fingerprint()))
+    library = kernels.interface().load(
+        f"{kernel.name}_{isa.name}", key, lambda: ranks.source(kernel, isa), isa
+    )
+    return getattr(library, ranks.SYMBOL)
+
+
+def launch(kernel: RankKernel, tasks: int, cycles: float, scratch: int, **fields: Any) -> Any:
+    """Runs a `kg_rank_job` that has these fields, and returns it.
+
+    `cycles` estimates the whole work, and `scratch` is the bytes that each thread needs.
+    """
+    current = settings.current()
+    scratch = round_up(scratch, 128)
+    if scratch > current.memory:
+        raise OutOfMemory(
+            f"variables of {fields['observations']} observations need a workspace of "
+            f"{in_units(scratch)}, and the budget is {in_units(current.memory)}. "
+            "Allow more with kg.config(memory=...)."
+        )
+    run = _load(kernel, current.profile.isa, current.profile.name)
+    threads = min(current.threads, current.memory // scratch, tasks, int(cycles / THREAD_CYCLES))
+    threads = max(threads, 1)
+    job = kernels.interface().ffi.new(
+        "kg_rank_job *", {"threads": threads, "scratch_bytes": scratch, **fields}
+    )
+    workspace = memory.acquire(threads * scratch)
+    if cycles > LONG_CYCLES:
+        watch(lambda: run(job, workspace.call), workspace.call)
+    else:
+        run(job, workspace.call)
+    memory.release(workspace)
+    return job

@@ -1,0 +1,34 @@
+/* What callers and the kernels that work on sorted rows agree on. */
+
+/* Sorted rows. Each array has `observations` entries a row, and `size` has one more. */
+typedef struct {
+    int64_t rows;
+    uint32_t *order;  /* the observations by rising value, then the gaps */
+    uint32_t *level;  /* each observation's place among the distinct values, from 1; 0 at a gap */
+    uint32_t *size;   /* the number of observations at each level */
+    uint32_t *levels; /* one a row: the number of distinct values */
+    /* For the biweight. Each value is high + low; `low` is null where a double holds it all. */
+    const double *high, *low;
+} kg_sorted;
+
+typedef struct {
+    int64_t observations;
+    int64_t tile;          /* rows, of each side, in a task */
+    int64_t scratch_bytes; /* of each thread */
+    int32_t threads;
+    int32_t triangle; /* b is a: each pair is computed once and stored twice */
+    kg_sorted a, b;
+
+    /* For the kernels that sort. They read `together` rows at a time. */
+    const char *data;
+    int64_t row_stride, stride, together;
+    int64_t gaps; /* set if they meet one */
+
+    /* A row for each row of a; for pairs, a column for each row of b. */
+    void *result;
+    int64_t *shared;  /* observations that both rows have */
+    double *score;    /* Kendall's statistic over its standard deviation; may be null */
+    int64_t *fewest;  /* the fewer of the concordant and discordant pairs; -1 if there are ties */
+} kg_rank_job;
+
+typedef void kg_rank_kernel(kg_rank_job *job, kg_call *call);
