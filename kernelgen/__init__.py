@@ -1,8 +1,10 @@
 """Correlation matrices and matrix products from C kernels generated for your CPU."""
 
 from kernelgen import errors
+from kernelgen.ops.einsum import einsum
 from kernelgen.ops.pearson import corrcoef, cov
+from kernelgen.ops.products import gemm, matmul, syrk
 from kernelgen.settings import config
 from kernelgen.target.profile import Profile
 
-__all__ = ["Profile", "config", "corrcoef", "cov", "errors"]
+__all__ = ["Profile", "config", "corrcoef", "cov", "einsum", "errors", "gemm", "matmul", "syrk"]

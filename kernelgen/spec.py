@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-StepKind = Literal["fma", "winograd", "complex", "integer", "dot"]
+StepKind = Literal["fma", "winograd", "complex", "integer", "dot", "complex_dot"]
 
 
 class Storage(NamedTuple):
@@ -40,7 +40,7 @@ class Step:
     vectors: int
     columns: int
     narrow: tuple[int, ...] = ()  # vector counts of the extra kernels for edges and the diagonal
-    dot: str | None = None  # the name of a target.isa.Dot
+    dot: str | None = None  # for integers, the name of a target.isa.Dot
     group: int = 1  # the observations that one step consumes
 
     @property
@@ -49,7 +49,12 @@ class Step:
 
     @property
     def parts(self) -> int:
-        return 2 if self.kind == "complex" else 1
+        return 2 if self.kind.startswith("complex") else 1
+
+    @property
+    def along_k(self) -> bool:
+        """Whether its vectors run along K, so that nothing is packed."""
+        return self.kind.endswith("dot")
 
     @property
     def size(self) -> int:
@@ -80,6 +85,7 @@ class Kernel:
     blends: bool = False  # stores alpha * value + beta * C
     direct: bool = False  # can accumulate in C itself
     strided: bool = False  # can read operands in place
+    reuses_a: bool = False  # the whole triangle is one tile, and B is read from A's panels
     options: tuple[tuple[str, Any], ...] = ()  # parameters of the hooks
 
     @property

@@ -46,6 +46,9 @@ enum kg_statistic {
     /* From a survey: one value of the variable, as a sum of two; the mean, the least and the
      * greatest, less that value; and 1 if any differs from it by a fraction. */
     KG_ORIGIN, KG_ORIGIN_LOW, KG_MEAN, KG_LEAST, KG_GREATEST, KG_FRACTIONAL,
+    /* From an examination, with each block's share of the squared norm: the sum of the squared
+     * shares, and the sum of each share times the fraction of its block that is nearly zero. */
+    KG_BUNCHING, KG_QUIET,
     /* For integer kernels: the packed row's mean as whole + fraction, and its sum. */
     KG_WHOLE, KG_FRACTION, KG_TOTAL,
     KG_STATISTICS
@@ -80,6 +83,7 @@ typedef struct {
     int32_t centred;  /* subtract the mean */
     int32_t binary;   /* scale by a power of two near the norm, which loses no bits */
     int32_t survey;   /* find the range too */
+    int32_t examine;  /* then find how the norm is spread along the row */
     double unit;      /* a power of two near the root of the depth */
 
     int64_t hook_bytes; /* of each thread's scratch, for the epilogue and the sink */

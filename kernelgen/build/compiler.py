@@ -22,7 +22,15 @@ VERSION_TIMEOUT_SECONDS = 20
 
 # Never -ffast-math, which flushes subnormals for the whole process, and never CFLAGS.
 # Under -std=c11 gcc emits no FMA without -ffp-contract=fast.
-COMMON_FLAGS = ("-std=c11", "-O2", "-ffp-contract=fast", "-fno-math-errno", "-falign-loops=32", "-fPIC", "-pthread")
+COMMON_FLAGS = (
+    "-std=c11",
+    "-O2",
+    "-ffp-contract=fast",
+    "-fno-math-errno",
+    "-falign-loops=32",
+    "-fPIC",
+    "-pthread",
+)
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,22 @@ def _sum(vector: int, column: int) -> str:
     return f"c{vector}_{column}"
 
 
+class DotKernel:
+    """A microkernel whose vectors run along K."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        step, number = kernel.step, Storage(kernel.step.arithmetic)
+        self.kind, self.rows, self.columns, self.parts = (
+            step.kind,
+            step.rows,
+            step.columns,
+            step.parts,
+        )
+        self.vector = Vector.holding(number, ISAS[kernel.isa].vector_bytes // number.size)
+        # Each product takes turns among enough accumulators to hide the latency of an FMA.
+        self.turns = min(4, max(1, 8 // (step.rows * step.columns * step.parts)))
+
+
 class Microkernel:
     """The full microkernel of a kernel and its narrower forms, widest first."""
 
@@ -59,6 +75,8 @@ class Microkernel:
         self.rows, self.columns, self.vectors = step.rows, step.columns, step.vectors
         self.vector = Vector.holding(Storage(step.arithmetic), step.lanes * step.parts)
         self.a_step, self.b_step = step.rows * step.parts, step.columns * step.parts
+        if kernel.reuses_a:
+            self.b_step = self.a_step
         self.widens = step.arithmetic != kernel.sums
         self.narrow_sums = any(dot.narrow for dot in isa.dots if dot.name == step.dot)
         self.trailer = step.kind == "winograd"

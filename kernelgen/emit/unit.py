@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from kernelgen.emit import vectors
 from kernelgen.emit.environment import TEMPLATES, fingerprint, macros, render
-from kernelgen.emit.microkernel import Microkernel
+from kernelgen.emit.microkernel import DotKernel, Microkernel
 from kernelgen.emit.vectors import Vector
 from kernelgen.spec import Kernel, Storage
 from kernelgen.target.isa import ISAS
@@ -25,6 +25,7 @@ _STEPS = {
     "complex": "interleaved complex multiply-adds",
     "integer": "exact integer dot products",
     "dot": "dot products along K",
+    "complex_dot": "complex dot products along K",
 }
 # Spread by the golden angle, and a prime number of them so that K blocks differ.
 _TURNS = [(math.cos(n * 2.399963229728653), math.sin(n * 2.399963229728653)) for n in range(61)]
@@ -113,17 +114,20 @@ def source(kernel: Kernel, *, symbol: str = SYMBOL, header: str | None = None) -
     standardises = kernel.prologue == "standardise"
     vocabulary = ISAS[kernel.isa].vocabulary
     isa = macros("isa/portable.j2") | macros(f"isa/{vocabulary}.j2")
-    step = Microkernel(kernel)
+    step = DotKernel(kernel) if kernel.step.along_k else Microkernel(kernel)
     sums = _full_vector(kernel, kernel.sums)
     work = _full_vector(kernel, "float64" if standardises else kernel.step.arithmetic)
-    a, b = Side(kernel, "a", work), Side(kernel, "b", work)
+    packed = (
+        "" if kernel.step.along_k else "a" if kernel.reuses_a or not kernel.multiplies else "ab"
+    )
     body = render(
         "unit.c.j2",
         k=kernel,
         s=step,
         isa=isa,
-        a=a,
-        sides=(a, b) if kernel.multiplies else (a,),
+        a=Side(kernel, "a", work),
+        sides=[Side(kernel, name, work) for name in packed],
+        packs=bool(packed),
         out=_output(kernel, sums),
         sums=sums,
         work=work,

@@ -7,7 +7,7 @@ import numpy as np
 
 from kernelgen.planning.problem import Operand
 from kernelgen.runtime.job import Array
-from kernelgen.spec import Storage, View
+from kernelgen.spec import Axis, Storage, View
 
 DType = np.dtype[Any]
 
@@ -37,13 +37,32 @@ def matrix(shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType) -> Op
     return Operand(served(dtype), View.of(shape, strides))
 
 
-def check_out(out: Any, shape: tuple[int, ...]) -> None:
-    if not isinstance(out, np.ndarray) or isinstance(out, np.ma.MaskedArray):
-        raise TypeError(f"out must be a NumPy array with no mask, not {type(out).__name__}")
+def result(shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType) -> Operand:
+    """A matrix, or a condensed list, whose last dimension is index i."""
+    rows, depth = Axis(shape[-1:], strides[-1:]), Axis(shape[:1], strides[:1])
+    return Operand(served(dtype), View(rows, depth))
+
+
+def is_masked(operand: Any) -> bool:
+    # The first test spares plain arrays the import of numpy.ma.
+    return type(operand) is not np.ndarray and hasattr(operand, "mask") and np.ma.isMA(operand)
+
+
+def refuse_masks(*operands: Any) -> None:
+    if any(map(is_masked, operands)):
+        raise TypeError(
+            "a product has no meaning for masked entries. "
+            "Choose their value first, as with array.filled(0)."
+        )
+
+
+def check_out(out: Any, shape: tuple[int, ...], name: str = "out") -> None:
+    if not isinstance(out, np.ndarray) or is_masked(out):
+        raise TypeError(f"{name} must be a NumPy array with no mask, not {type(out).__name__}")
     if out.shape != shape:
-        raise ValueError(f"out has shape {out.shape}, and the result has shape {shape}")
+        raise ValueError(f"{name} has shape {out.shape}, and the result has shape {shape}")
     if not out.flags.writeable:
-        raise ValueError("out is read-only")
+        raise ValueError(f"{name} is read-only")
 
 
 def overlaps_itself(array: Array) -> bool:

@@ -9,11 +9,10 @@ import numpy as np
 from kernelgen.ops import arrays, survey
 from kernelgen.ops.arrays import DType
 from kernelgen.planning import planner
-from kernelgen.planning.problem import IntegerRange, Operand, Problem
+from kernelgen.planning.problem import IntegerRange, Problem
 from kernelgen.runtime.job import Array, Job, Progress, pointer
 from kernelgen.runtime.statistics import Statistics
 from kernelgen.settings import Settings
-from kernelgen.spec import Axis, View
 
 Layout = tuple[tuple[int, ...], tuple[int, ...], DType]  # shape, strides and type of an array
 
@@ -23,16 +22,19 @@ SURVEY_VARIABLES = {"f": 192, "c": 192, "b": 48, "i": 48, "u": 48}
 
 
 class Recipe(NamedTuple):
-    """What to make of the rows. All but `precision` and `hook_bytes` are fields of spec.Kernel."""
+    """What to make of the rows. All but `precision` are fields of spec.Kernel or of `kg_job`."""
 
     operation: str
     epilogue: str
-    precision: str = "double"
+    precision: str = "double"  # or "mixed" where the data allows; "single" is mixed regardless
     sink: str = "dense"
     weighted: bool = False
     gaps: bool = False
     options: tuple[tuple[str, Any], ...] = ()
     hook_bytes: int = 0
+    centred: bool = True
+    conjugate: bool = True  # if the rows are complex
+    blends: bool = False
 
 
 class Place(NamedTuple):
@@ -64,6 +66,7 @@ class Rows(NamedTuple):
     data: Array
     stats: Statistics
     surveyed: bool
+    examined: bool = False
 
 
 class Findings(NamedTuple):
@@ -86,12 +89,6 @@ def unit(observations: int) -> float:
     return 2.0 ** (observations.bit_length() // 2)
 
 
-def _result(c: Layout) -> Operand:
-    shape, strides, dtype = c
-    rows, depth = Axis(shape[-1:], strides[-1:]), Axis(shape[:1], strides[:1])
-    return Operand(arrays.served(dtype), View(rows, depth))
-
-
 def problem(recipe: Recipe, a: Layout, b: Layout | None, c: Layout, known: Findings) -> Problem:
     """With no `b`, for the triangle of `a` against itself."""
     first = arrays.matrix(*a)
@@ -99,9 +96,9 @@ def problem(recipe: Recipe, a: Layout, b: Layout | None, c: Layout, known: Findi
         recipe.operation,
         first,
         arrays.matrix(*b) if b else first,
-        _result(c),
+        arrays.result(*c),
         triangle=b is None,
-        arithmetic="float32" if known.mixed else "float64",
+        arithmetic="float32" if known.mixed or recipe.precision == "single" else "float64",
         reorders=True,
         max_strassen=known.max_strassen,
         integers=known.integers,
@@ -111,13 +108,15 @@ def problem(recipe: Recipe, a: Layout, b: Layout | None, c: Layout, known: Findi
         measures=not known.measured,
         weighted=recipe.weighted,
         gaps=recipe.gaps,
-        conjugate=first.storage.parts == 2,
+        conjugate=recipe.conjugate and first.storage.parts == 2,
+        blends=recipe.blends,
         options=recipe.options,
     )
 
 
 def _scaling(recipe: Recipe, a: Layout) -> dict[str, Any]:
-    return {"centred": True, "binary": recipe.operation == "cov", "unit": unit(a[0][1])}
+    binary = recipe.operation == "cov" or recipe.blends
+    return {"centred": recipe.centred, "binary": binary, "unit": unit(a[0][1])}
 
 
 @lru_cache(maxsize=512)
@@ -135,15 +134,17 @@ def _job(
 
 
 @lru_cache(maxsize=512)
-def _measuring_job(recipe: Recipe, a: Layout, surveyed: bool, settings: Settings) -> Job:
+def _measuring_job(
+    recipe: Recipe, a: Layout, surveyed: bool, examined: bool, settings: Settings
+) -> Job:
     c = ((1,), (0,), np.result_type(a[2], np.float64))
     plan = planner.measuring(problem(recipe, a, None, c, UNMEASURED), settings)
-    return Job(plan, **_scaling(recipe, a), survey=surveyed)
+    return Job(plan, **_scaling(recipe, a), survey=surveyed, examine=examined)
 
 
 def worth_surveying(x: Array, partners: int, settings: Settings) -> bool:
     variables = min(len(x), partners)
-    forced = settings.integers or settings.strassen
+    forced = settings.integers or settings.strassen is not None
     return bool(forced) or (
         variables >= SURVEY_VARIABLES[x.dtype.kind] and x.size * partners >= SURVEY_PRODUCTS
     )
@@ -154,21 +155,23 @@ def measure(
 ) -> Rows:
     stats = Statistics(len(x) * (2 if x.dtype.kind == "c" else 1))
     call = stats.fields("a") | (weights.fields() if weights else {})
-    _measuring_job(recipe, layout_of(x), surveyed, settings).run(x, x, x, call)
-    return Rows(x, stats, surveyed)
+    deep = min(x.shape) >= survey.THIRD_LEVEL_FROM or settings.strassen == 3
+    examined = surveyed and (deep or recipe.precision == "mixed")
+    _measuring_job(recipe, layout_of(x), surveyed, examined, settings).run(x, x, x, call)
+    return Rows(x, stats, surveyed, examined)
 
 
 def _findings(a: Rows, b: Rows, recipe: Recipe) -> Findings:
     if not (a.surveyed and b.surveyed):
         return Findings()
     exact = not (recipe.weighted or recipe.gaps or a.data.dtype.kind == "c")
-    share = survey.peak_share(a.stats, b.stats)
-    mixed = recipe.precision == "mixed" and share * a.data.shape[1] <= survey.MIXED_CREST
-    return Findings(
-        integers=survey.integer_range(a.stats, b.stats) if exact else None,
-        max_strassen=3 if share <= survey.THIRD_LEVEL_SHARE and not mixed else 2,
-        mixed=mixed,
-    )
+    known = Findings(integers=survey.integer_range(a.stats, b.stats) if exact else None)
+    if not (a.examined and b.examined):
+        return known
+    levels = survey.mixed_levels(a.stats, b.stats) if recipe.precision == "mixed" else None
+    if levels is None:
+        return known._replace(max_strassen=survey.double_levels(a.stats, b.stats))
+    return known._replace(max_strassen=levels, mixed=True)
 
 
 def multiply(

@@ -5,23 +5,31 @@ import numpy as np
 from kernelgen.planning.problem import IntegerRange
 from kernelgen.runtime.statistics import Statistics
 
-# Where one observation holds much of a row's norm, sums of rows become large beside the result,
-# and the small terms after it are rounded away. These are the greatest shares of the squared
-# norm, in units of the average share, at which each method keeps its error bound.
-THIRD_LEVEL_SHARE = 0.05  # of the whole squared norm
-MIXED_CREST = 100.0
+MIXED_BOUND = 2e-6
+# For each Strassen level, the worst error seen in float32 products per root of `bunching` and per
+# unit of `quiet` (see templates/abi.h), on inputs made to be hard, with a margin.
+MIXED_ERRORS = ((1.5e-6, 4e-6), (3.6e-6, 15e-6), (7.5e-6, 32e-6))
+THIRD_LEVEL_BUNCHING = 0.1
+THIRD_LEVEL_FROM = 8000  # no smaller side gains from a third level, so none is examined for it
 
 
-def _peak(stats: Statistics) -> float:
-    mean, scale = stats["mean"], stats["scale"]
-    with np.errstate(invalid="ignore", over="ignore"):
-        peaks = np.maximum(stats["greatest"] - mean, mean - stats["least"]) * scale
-    return float(np.max(peaks, where=scale != 0, initial=0))
+def mixed_levels(a: Statistics, b: Statistics) -> int | None:
+    """The most Strassen levels at which float32 products keep their bound; None if they cannot."""
+    return max(
+        (
+            level
+            for level, (random, biased) in enumerate(MIXED_ERRORS)
+            if all(
+                np.all(random * np.sqrt(t["bunching"]) + biased * t["quiet"] <= MIXED_BOUND)
+                for t in (a, b)
+            )
+        ),
+        default=None,
+    )
 
 
-def peak_share(*tables: Statistics) -> float:
-    """The most of any usable row's squared norm that one observation holds."""
-    return min(1.0, max(map(_peak, tables))) ** 2
+def double_levels(a: Statistics, b: Statistics) -> int:
+    return 3 if max(a["bunching"].max(), b["bunching"].max()) <= THIRD_LEVEL_BUNCHING else 2
 
 
 def integer_range(a: Statistics, b: Statistics) -> IntegerRange | None:

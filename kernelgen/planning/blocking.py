@@ -39,7 +39,7 @@ def for_cache(
     """Blocks with K in steps, and whether a panel of A is the one held in L1.
 
     Where L1 can hold A's panel deeper than ncnn's K, that is taken: the microkernel ends less
-    often, and only B's block needs to stay in L2.
+    often. Only B's block then stays in L2, and a tile twice as tall fetches it half as often.
     """
     l2 = profile.l2_kib << 10
     blocks = ncnn(
@@ -49,5 +49,6 @@ def for_cache(
     if min(blocks.k, most_steps) > deepest or blocks.k >= extents.k <= most_steps:
         return blocks._replace(k=min(blocks.k, most_steps)), False
     k = even_out(extents.k, round_down(deepest, 4), 4)
-    n = round_down(min(l2 // (2 * step.size * k), 2 * blocks.n), step.columns)
-    return Blocks(blocks.m, even_out(extents.n, n, step.columns), k), True
+    n = round_down(min(l2 * 7 // (16 * step.size * k), 2 * blocks.n), step.columns)
+    m = round_down(2 * math.isqrt(l2 // (3 * step.size)), step.rows)
+    return Blocks(even_out(extents.m, m, step.rows), even_out(extents.n, n, step.columns), k), True

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kernelgen.errors import PlanError
 from kernelgen.planning import microtile, placement, products
@@ -14,7 +14,9 @@ from kernelgen.target.isa import Dot
 from kernelgen.target.profile import Tuned
 
 # Steps that a float32 sum runs before it is carried in float64.
-MIXED_STEPS = 128
+MIXED_STEPS = 256
+MOST_STEPS = 512
+ONE_TILE = 160
 # The least side of one part at which a Strassen level is worth pricing.
 STRASSEN_PART = 200
 # A K block of integers must be at least this deep to pay.
@@ -26,18 +28,31 @@ class Option(NamedTuple):
     products: tuple[Product, ...]
     levels: int = 0
 
+    @property
+    def title(self) -> str:
+        kernel = self.method.kernel
+        if kernel.step.dot:
+            return f"int{32 // kernel.step.group} dot products ({kernel.step.dot})"
+        levels = f"{self.levels} Strassen level{'s' * (self.levels > 1)}"
+        if kernel.layers == 2:
+            return f"the 3M method with {levels}" if self.levels else "the 3M method"
+        return levels if self.levels else "one product"
+
 
 def tuned(problem: Problem, settings: Settings) -> Tuned | None:
-    entries = settings.profile.tuning if problem.reorders and not problem.is_complex else ()
+    """Tuning is measured on large correlations, and applies to their like."""
+    applies = problem.reorders and not problem.is_complex and min(problem.m, problem.n) > ONE_TILE
+    entries = settings.profile.tuning if applies else ()
     return next((entry for entry in entries if entry.arithmetic == problem.arithmetic), None)
 
 
-def _kernel(problem: Problem, settings: Settings, step: Step, **more: object) -> Kernel:
-    hooks = ["prologue", "epilogue", "sink", "measures", "weighted", "gaps", "conjugate", "blends", "options"]
+def _kernel(problem: Problem, settings: Settings, step: Step, **more: Any) -> Kernel:
     return Kernel(
         problem.operation, settings.profile.name, settings.profile.isa, step,
         problem.a.storage, problem.b.storage, problem.c.storage, problem.sums,
-        **{name: getattr(problem, name) for name in hooks}, **more,  # type: ignore[arg-type]
+        problem.prologue, problem.epilogue, problem.sink,
+        measures=problem.measures, weighted=problem.weighted, gaps=problem.gaps,
+        conjugate=problem.conjugate, blends=problem.blends, options=problem.options, **more,
     )  # fmt: skip
 
 
@@ -76,7 +91,7 @@ def _integer_options(problem: Problem, settings: Settings) -> Iterator[Option]:
             )
 
 
-def _real_steps(problem: Problem, settings: Settings) -> list[Step]:
+def _real_steps(problem: Problem, settings: Settings, reuses_a: bool = False) -> list[Step]:
     """The usual step first, and then others that may suit a small shape."""
     profile, entry = settings.profile, tuned(problem, settings)
     spare = profile.instruction_set.fma and profile.add_pipes >= profile.fma_pipes
@@ -90,12 +105,17 @@ def _real_steps(problem: Problem, settings: Settings) -> list[Step]:
             if settings.winograd:
                 raise
             return [microtile.forced(profile, "fma", problem.arithmetic, settings.microtile)]
-    usual = next(microtile.candidates(profile, kind, problem.arithmetic))
     if entry and entry.winograd == pairs:
-        usual = microtile.forced(profile, kind, problem.arithmetic, entry.microtile)
+        return [microtile.forced(profile, kind, problem.arithmetic, entry.microtile)]
+
+    def legal(kind: StepKind) -> Iterator[Step]:
+        steps = microtile.candidates(profile, kind, problem.arithmetic)
+        return (step for step in steps if not (reuses_a and step.rows % step.columns))
+
+    usual = next(legal(kind))
     if settings.winograd or min(problem.m, problem.n) > 8 * usual.rows:
         return [usual]
-    return [usual, *microtile.candidates(profile, "fma", problem.arithmetic)]
+    return [usual, *legal("fma")]
 
 
 def _complex_steps(problem: Problem, settings: Settings) -> list[Step]:
@@ -134,33 +154,60 @@ def _levels(problem: Problem, settings: Settings) -> range:
     return range(chosen, chosen + 1)
 
 
+def _reuses_a(problem: Problem, settings: Settings) -> bool:
+    """Whether a triangle is small enough to be one tile, with any threads sharing out K."""
+    small = problem.m <= ONE_TILE and (problem.k >= 400 or problem.entries * problem.k < 1 << 20)
+    plain = not (problem.is_complex or settings.blocking or settings.microtile)
+    return problem.triangle and small and plain and settings.memory >= 8 << 20
+
+
+def _single_product(problem: Problem, settings: Settings) -> Method:
+    reuses_a = _reuses_a(problem, settings)
+    if problem.along_k:
+        step = microtile.along_k(problem.arithmetic, problem.is_complex, problem.m, problem.n)
+    elif problem.is_complex:
+        step = _fitting_step(problem, settings, _complex_steps(problem, settings))
+    else:
+        step = _fitting_step(problem, settings, _real_steps(problem, settings, reuses_a))
+    placed = placement.choose(problem, settings.profile, step, enabled=not reuses_a)
+    kernel = _kernel(
+        problem, settings, step,
+        direct=problem.prologue == "copy",
+        strided=placed.a_in_place or placed.b_in_place,
+        reuses_a=reuses_a,
+    )  # fmt: skip
+    return _method(problem, settings, kernel)._replace(placed=placed)
+
+
+def _method(problem: Problem, settings: Settings, kernel: Kernel) -> Method:
+    entry = tuned(problem, settings)
+    return Method(
+        kernel,
+        most_steps=MIXED_STEPS if kernel.is_mixed else MOST_STEPS,
+        blocking=settings.blocking,
+        tuned=entry.blocking if entry else None,
+    )
+
+
+def _product_lists(problem: Problem, settings: Settings, levels: int) -> Iterator[Option]:
+    listed = products.strassen(levels)
+    if problem.is_complex:
+        listed = products.three_m(levels, problem.conjugate)
+    step = _real_steps(problem, settings)[0]
+    kernel = _kernel(problem, settings, step, combines=True, layers=problem.a.storage.parts)
+    method = _method(problem, settings, kernel)._replace(ways=2**levels, products=len(listed))
+    for group in sorted({len(listed), *(7**level for level in range(levels + 1))}):
+        yield Option(method._replace(group=group), listed, levels)
+
+
 def options(problem: Problem, settings: Settings) -> Iterator[Option]:
     whole = list(_integer_options(problem, settings))
     yield from whole
     if whole and settings.integers:
         return
-    entry = tuned(problem, settings)
-    usual = Method(
-        kernel=None,  # type: ignore[arg-type]
-        most_steps=MIXED_STEPS if problem.arithmetic != problem.sums else 512,
-        blocking=settings.blocking or (entry.blocking if entry else None),
-    )
-    real = _real_steps(problem, settings) if problem.reorders or not problem.is_complex else []
+    three_m = problem.is_complex and problem.reorders and not problem.measures
     for levels in _levels(problem, settings):
         if levels == 0:
-            steps = _complex_steps(problem, settings) if problem.is_complex else real
-            step = _fitting_step(problem, settings, steps)
-            placed = placement.choose(problem, settings.profile, step)
-            kernel = _kernel(problem, settings, step, **placed.compiled)
-            yield Option(usual._replace(kernel=kernel, **placed.chosen), products.WHOLE)
-        large = min(problem.m, problem.n) > STRASSEN_PART and not problem.measures
-        if levels or (problem.is_complex and problem.reorders and large):
-            listed = products.strassen(levels)
-            if problem.is_complex:
-                listed = products.three_m(levels, problem.conjugate)
-            kernel = _kernel(
-                problem, settings, real[0], combines=True, layers=problem.a.storage.parts
-            )
-            method = usual._replace(kernel=kernel, ways=2**levels, products=len(listed))
-            for group in (7**level for level in range(levels + 1)):
-                yield Option(method._replace(group=group), listed, levels)
+            yield Option(_single_product(problem, settings), products.WHOLE)
+        if levels or (three_m and min(problem.m, problem.n) > STRASSEN_PART):
+            yield from _product_lists(problem, settings, levels)

@@ -31,6 +31,9 @@ def registers(profile: Profile, step: Step) -> int:
 
 def cycles(profile: Profile, step: Step, vectors: int | None = None) -> float:
     """Of one K step of the microkernel, or of its narrow form with this many vectors."""
+    if step.along_k:
+        numbers = profile.instruction_set.vector_bytes // step.size
+        return (step.rows + 1) * step.columns * step.parts / (numbers * profile.fma_pipes)
     pairs = step.kind == "winograd" and vectors in (None, step.vectors)
     vectors = vectors or step.vectors
     operations: float = vectors * step.columns
@@ -81,6 +84,14 @@ def candidates(
         step = _step(profile, kind, arithmetic, vectors, columns, dot)
         if registers(profile, step) <= profile.instruction_set.registers:
             yield step
+
+
+def along_k(arithmetic: str, is_complex: bool, m: int, n: int) -> Step:
+    """The tile of dot products for very few columns."""
+    rows, columns = (1 if m == 1 else 2 if m == 2 else 4), min(n, 2 if n == 4 else 3)
+    if is_complex:
+        return Step("complex_dot", arithmetic, 1, rows, 1)
+    return Step("dot", arithmetic, 1, rows, columns)
 
 
 def forced(

@@ -8,11 +8,12 @@ from kernelgen.spec import Kernel, Schedule, StepKind
 
 # Each Strassen level must save this much more than the model says, to be worth its rounding.
 STRASSEN_MARGIN = 1.01
+SHARED_BYTES = 64 << 20  # of packed A; more saves too little repacking of B to pay for its pages
 
 
 def _room(problem: Problem, settings: Settings, option: Option) -> int:
     """The shared workspace to aim for."""
-    room = schedule.SHARED_BYTES if not option.method.kernel.combines else settings.memory
+    room = SHARED_BYTES if not option.method.kernel.combines else settings.memory
     if problem.triangle:
         # Less than NumPy holds beyond our result: a float64 copy of the input, and a wider result.
         spare = 8 * problem.m * problem.k + max(0, 8 - problem.c.storage.size) * problem.m**2
@@ -54,4 +55,7 @@ def plan(problem: Problem, settings: Settings) -> Plan:
     method = best.method
     cut = schedule.within_budget(problem, settings, method, _room(problem, settings, best))
     need = workspace.needed(problem, method.kernel, cut, method.products).total(cut.threads)
-    return Plan(problem, method.kernel, cut, best.products, priced[best], need, ())
+    prices: dict[str, float] = {}
+    for option, cycles in priced.items():
+        prices[option.title] = min(cycles, prices.get(option.title, cycles))
+    return Plan(problem, method.kernel, cut, best.products, priced[best], need, (*prices.items(),))

@@ -41,6 +41,7 @@ class Problem(NamedTuple):
     conjugate: bool = False
     blends: bool = False
     options: tuple[tuple[str, Any], ...] = ()
+    along_k: bool = False  # both operands run along K, and B has very few rows
     real_factors: bool = True  # alpha and beta have no imaginary part
 
     @property

@@ -4,7 +4,9 @@ from functools import cache, reduce
 
 from kernelgen.spec import Product, Term
 
-WHOLE: tuple[Product, ...] = (Product((Term(0, 0, 0, 1),), (Term(0, 0, 0, 1),), (Term(0, 0, 0, 1),)),)
+WHOLE: tuple[Product, ...] = (
+    Product((Term(0, 0, 0, 1),), (Term(0, 0, 0, 1),), (Term(0, 0, 0, 1),)),
+)
 
 
 def _quarters(text: str) -> tuple[Term, ...]:

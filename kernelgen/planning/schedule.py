@@ -10,6 +10,7 @@ from typing import NamedTuple
 from kernelgen.errors import PlanError
 from kernelgen.planning import blocking, microtile, workspace
 from kernelgen.planning.blocking import Blocks
+from kernelgen.planning.placement import Placement
 from kernelgen.planning.problem import Problem
 from kernelgen.planning.sizes import ceil_div, even_out, in_units, round_down, round_up
 from kernelgen.planning.workspace import Parts
@@ -17,10 +18,11 @@ from kernelgen.settings import Settings
 from kernelgen.spec import Kernel, Schedule
 
 PASS_STEPS = 4096  # deeper passes would push a task's strip of B out of L3
-SHARED_BYTES = 64 << 20  # of packed A; more saves too little repacking of B to pay for its pages
-SPLIT_ENTRIES = 300 * 300  # a result with fewer entries has too few tiles to share out
+SPLIT_ENTRIES = 320 * 320  # a result with fewer entries has too few tiles to share out
 MAX_SPLITS = 256
-TASK_CYCLES = 60_000  # the least work that is worth handing to another thread
+TASK_CYCLES = 50_000  # the least work that is worth handing to another thread
+STREAMS = 8  # of memory, that the prefetchers follow at once
+STREAM_BYTES = 8192  # that are read from each before the next eight begin
 
 
 class Method(NamedTuple):
@@ -31,30 +33,57 @@ class Method(NamedTuple):
     products: int = 1
     group: int = 1
     most_steps: int = 1 << 20  # of one microkernel call, for the sake of range or rounding
-    blocking: tuple[int, int, int] | None = None  # the user's or the tuner's
-    direct: bool = False
-    a_in_place: bool = False
-    b_in_place: bool = False
+    blocking: tuple[int, int, int] | None = None  # the user's, taken as it is
+    tuned: tuple[int, int, int] | None = None  # the tuner's, evened out like the planner's
+    placed: Placement = Placement()
 
 
 def _blocks(settings: Settings, method: Method, parts: Parts, threads: int) -> tuple[Blocks, bool]:
+    """With K in observations."""
     kernel, step = method.kernel, method.kernel.step
     extents = Blocks(parts.m, parts.n, parts.depth // step.group)
+    granules = Blocks(step.rows, step.columns, 1)
     blocks, hold_a = blocking.for_cache(settings.profile, step, extents, threads, method.most_steps)
-    if method.blocking:
-        m, n, k = method.blocking
-        steps = min(ceil_div(k, step.group), method.most_steps)
-        blocks = Blocks(round_up(m, step.rows), round_up(n, step.columns), steps)
-        blocks = Blocks(*map(min, blocks, extents))
+    if given := method.blocking or method.tuned:
+        steps = min(ceil_div(given[2], step.group), method.most_steps)
+        blocks = Blocks(*map(round_up, (*given[:2], steps), granules))
+        fit = (
+            map(min, extents, blocks)
+            if method.blocking
+            else map(even_out, extents, blocks, granules)
+        )
+        blocks = Blocks(*fit)
+    elif kernel.reuses_a:
+        blocks = blocks._replace(m=parts.m, n=parts.n)
+    elif step.along_k:
+        blocks = Blocks(
+            min(parts.m, 256), parts.n, even_out(extents.k, 2 * STREAM_BYTES // step.size, 64)
+        )
+    elif method.placed.streams:
+        rows = even_out(parts.m, round_down(STREAM_BYTES // step.size, step.rows), step.rows)
+        blocks, hold_a = Blocks(rows, parts.n, min(extents.k, STREAMS)), False
     return blocks._replace(k=round_up(blocks.k * step.group, kernel.depth_granule)), hold_a
 
 
-def _splits(problem: Problem, kernel: Kernel, parts: Parts, cycles: float) -> int:
-    if problem.m * problem.n > SPLIT_ENTRIES or problem.batch > 16 or cycles < 2 * TASK_CYCLES:
+def _matrix_cycles(problem: Problem, settings: Settings, method: Method, parts: Parts) -> float:
+    """A rough cost of one matrix of the batch, enough to size its tasks."""
+    step = method.kernel.step
+    multiply = microtile.sweep_cycles(settings.profile, step, parts.m, parts.n)
+    read = (problem.m + problem.n) * step.size / (16 * method.ways)
+    per_step = multiply / (1 + problem.triangle) + read
+    return method.products * parts.depth / step.group * per_step + problem.entries / 2 + 100
+
+
+def _splits(problem: Problem, method: Method, parts: Parts, cycles: float) -> int:
+    few_tiles = problem.m * problem.n <= SPLIT_ENTRIES and (
+        max(problem.m, problem.n) <= (4096 if method.placed.streams else 320)
+    )
+    if not few_tiles or problem.batch > 16:
         return 1
-    steps = parts.depth // kernel.step.group
+    steps = parts.depth // method.kernel.step.group
     # A few short splits occupy a few cores; many need enough depth to hide their reduction.
-    wanted = max(min(steps // 200, int(cycles // TASK_CYCLES), 8), min(steps // 2048, MAX_SPLITS))
+    deep = 200 if problem.triangle or method.placed.streams else 1024
+    wanted = min(max(min(steps // deep, 8), steps // 2048), int(cycles // TASK_CYCLES), MAX_SPLITS)
     return max(1, wanted - wanted % 2)
 
 
@@ -62,61 +91,69 @@ def _order_of_sums(
     problem: Problem, settings: Settings, method: Method, parts: Parts, cycles: float
 ) -> tuple[int, int, int]:
     """The depth of a K block, of a pass and of a split."""
-    kernel, step = method.kernel, method.kernel.step
-    split = round_up(
-        ceil_div(parts.depth, _splits(problem, kernel, parts, cycles)), kernel.depth_granule
-    )
+    kernel, step, placed = method.kernel, method.kernel.step, method.placed
+    splits = _splits(problem, method, parts, cycles)
+    split = round_up(ceil_div(parts.depth, splits), kernel.depth_granule)
     block = _blocks(settings, method, parts._replace(depth=split), 1)[0].k
     steps = PASS_STEPS
-    if split < parts.depth or min(problem.m, problem.n) <= 256:
-        # Each task packs both operands, and uses them while they are still in L2.
-        rows = min(parts.m, 256) + min(parts.n, 256)
-        steps = min(steps, (settings.profile.l2_kib << 9) // (rows * step.size))
+    if splits > 1 or min(problem.m, problem.n) <= 128:
+        # Panels that are used only a few times should be used while they are still in L2.
+        rows = min(parts.m, 256) * (not placed.a_in_place) + min(parts.n, 256) * (
+            not placed.b_in_place
+        )
+        steps = min(steps, (settings.profile.l2_kib << 9) // (max(rows, 1) * step.size))
     steps = min(steps, settings.memory // (4096 * step.size * method.ways**2))
     return block, even_out(split, round_down(steps * step.group, block), block), split
 
 
+def _share_out(
+    settings: Settings, method: Method, parts: Parts, threads: int, wanted: int
+) -> tuple[Blocks, bool]:
+    """Blocks small enough to give `wanted` tasks, where the matrix allows."""
+    step = method.kernel.step
+    blocks, hold_a = _blocks(settings, method, parts, threads if wanted > 1 else 1)
+    if wanted == 1 or method.blocking or method.kernel.reuses_a:
+        return blocks, hold_a
+    if parts.n * 4 >= parts.m:
+        strips = round_up(max(wanted, ceil_div(parts.n, blocks.n)), threads)
+        narrow = round_up(ceil_div(parts.n, strips), step.columns)
+        blocks = blocks._replace(n=min(blocks.n, max(narrow, 4 * step.columns)))
+    tiles = ceil_div(wanted, ceil_div(parts.n, blocks.n))
+    short = round_up(ceil_div(parts.m, tiles), step.rows)
+    return blocks._replace(m=min(blocks.m, short)), hold_a
+
+
 def cut(problem: Problem, settings: Settings, method: Method, threads: int, room: int) -> Schedule:
     """The schedule for up to `threads` threads that share about `room` bytes."""
-    kernel, step = method.kernel, method.kernel.step
-    parts = Parts.of(problem, kernel, method.ways)
-    per_matrix = method.products * parts.depth / step.group * (
-        microtile.sweep_cycles(settings.profile, step, parts.m, parts.n) / (1 + problem.triangle)
-        + (parts.m + parts.n) / step.lanes
-    ) + problem.entries + 200  # fmt: skip
+    parts, placed = Parts.of(problem, method.kernel, method.ways), method.placed
+    per_matrix = _matrix_cycles(problem, settings, method, parts)
     block_k, pass_depth, split_depth = _order_of_sums(problem, settings, method, parts, per_matrix)
     splits = ceil_div(parts.depth, split_depth)
     threads = max(1, min(threads, int(per_matrix * problem.batch // TASK_CYCLES)))
 
-    blocks, hold_a = _blocks(settings, method, parts._replace(depth=split_depth), threads)
-    block_m, block_n = blocks.m, blocks.n
-    independent = problem.batch * splits  # tasks that need no cutting of the matrix
-    wanted = 1 if threads == 1 else ceil_div(threads * (4 if problem.triangle else 2), independent)
-    if not method.blocking:
-        if wanted == 1:
-            block_m = _blocks(settings, method, parts._replace(depth=split_depth), 1)[0].m
-        elif parts.n * 4 >= parts.m:
-            strips = round_up(max(wanted, ceil_div(parts.n, block_n)), threads)
-            narrow = round_up(ceil_div(parts.n, strips), step.columns)
-            block_n = min(block_n, max(narrow, 6 * step.columns))
-    strips, tiles = ceil_div(parts.n, block_n), ceil_div(parts.m, block_m)
+    # Tasks of a triangle are unequal, so it takes more of them to keep every thread busy.
+    whole = problem.batch * splits
+    wanted = 1 if whole >= threads else ceil_div(threads * (4 if problem.triangle else 2), whole)
+    blocks, hold_a = _share_out(
+        settings, method, parts._replace(depth=split_depth), threads, wanted
+    )
+    strips, tiles = ceil_div(parts.n, blocks.n), ceil_div(parts.m, blocks.m)
 
     crowd = problem.batch >= 4 * threads and parts.m * parts.n * parts.depth < 1 << 24
-    shared = strips > 1 and splits == 1 and not method.a_in_place and not crowd
+    shared = strips > 1 and splits == 1 and not placed.a_in_place and not crowd
     schedule = Schedule(
-        threads, block_m, block_n, block_k, pass_depth, split_depth,
-        band=tiles, span=tiles, shared=shared, hold_a=hold_a,
-        ways=method.ways, group=method.group,
+        threads, blocks.m, blocks.n, block_k, pass_depth, split_depth,
+        band=tiles, span=tiles, shared=shared, hold_a=hold_a, ways=method.ways, group=method.group,
         batch_run=max(1, min(int(TASK_CYCLES // per_matrix), ceil_div(problem.batch, threads))),
-        direct=method.direct and splits == 1,
-        a_in_place=method.a_in_place, b_in_place=method.b_in_place,
+        direct=placed.direct and splits == 1,
+        a_in_place=placed.a_in_place, b_in_place=placed.b_in_place,
     )  # fmt: skip
     schedule = _fit_band(problem, method, schedule, room)
 
     many_passes = workspace.passes(parts, schedule, method.products) > 1
     if many_passes and not (shared or schedule.direct or splits > 1):
         return replace(schedule, span=1)  # a thread's planes hold one tile from pass to pass
-    spans = ceil_div(wanted if strips > 1 or threads == 1 else 8 * wanted, strips)
+    spans = ceil_div(wanted if strips > 1 or wanted == 1 else 8 * wanted, strips)
     return replace(schedule, span=ceil_div(schedule.band, spans))
 
 
@@ -135,17 +172,21 @@ def _fit_band(problem: Problem, method: Method, schedule: Schedule, room: int) -
 def within_budget(problem: Problem, settings: Settings, method: Method, room: int) -> Schedule:
     """Gives up threads, and then tile size, until the whole workspace fits the budget."""
     threads, step = settings.threads, method.kernel.step
+    first = schedule = cut(problem, settings, method, threads, room)
     while True:
-        schedule = cut(problem, settings, method, threads, room)
         need = workspace.needed(problem, method.kernel, schedule, method.products)
         if need.total(schedule.threads) <= settings.memory:
             return schedule
         if schedule.threads > 1 and need.total(1) <= settings.memory:
-            threads = min(schedule.threads - 1, (settings.memory - need.shared) // need.per_thread)
-        elif (schedule.block_m, schedule.block_n) != (step.rows, step.columns):
+            schedule = replace(schedule, threads=(settings.memory - need.shared) // need.per_thread)
+        elif schedule.band > 1 and need.shared > need.per_thread:
+            schedule = replace(schedule, band=schedule.band // 2)
+        elif (schedule.block_m, schedule.block_n) != (step.rows, step.columns) and (
+            not method.kernel.reuses_a
+        ):
             m = round_down(schedule.block_m // 2, step.rows)
             n = round_down(schedule.block_n // 2, step.columns)
-            method = method._replace(blocking=(m, n, schedule.block_k))
+            schedule = replace(schedule, block_m=m, block_n=n, threads=first.threads)
         else:
             raise PlanError(
                 f"this job needs at least {in_units(need.total(1))} of workspace, and the budget "

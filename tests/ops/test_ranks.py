@@ -107,7 +107,9 @@ def test_doubled_ranks_are_exact(count, gaps):
     assert result.dtype.kind == ("u" if np.isfinite(x).all() else "f")
 
 
-@pytest.mark.parametrize("dtype", "? i1 u1 >i2 u2 i4 u4 i8 u8 f2 f4 >f8 g".split())
+@pytest.mark.parametrize(
+    "dtype", ["?", "i1", "u1", ">i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", ">f8", "g"]
+)
 def test_every_real_type_is_ranked_over_its_whole_range(dtype):
     rng, dtype = np.random.default_rng(1), np.dtype(dtype)
     if dtype.kind in "iu":

@@ -1,0 +1,1 @@
+"""Timing kernelgen beside its peers, for `kernelgen bench`, `demo` and `tune`."""

@@ -1,0 +1,222 @@
+"""`einsum`: tensor contraction by NumPy's rules, two operands at a time."""
+
+import math
+import re
+import string
+from collections import Counter
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernelgen import settings
+from kernelgen.ops import arrays, contraction
+from kernelgen.ops.arrays import DType
+from kernelgen.ops.contraction import Contraction, Tensor, describe
+from kernelgen.ops.products import WAYS_OUT
+from kernelgen.runtime import memory
+from kernelgen.runtime.job import Array
+from kernelgen.settings import Settings
+
+Label = str | int  # the dimensions under an ellipsis count back from -1
+Labels = tuple[Label, ...]
+
+_TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
+_SUBSCRIPTS = re.compile(rf"({_TERM}(?:,{_TERM})*)(?:->({_TERM}))?")
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+# A pair with fewer products for each matrix of its batch is elementwise work, not a contraction.
+_LEAST_PRODUCTS = 32
+
+
+class _Expression(NamedTuple):
+    inputs: tuple[Labels, ...]
+    output: Labels
+    shape: tuple[int, ...]
+    order: tuple[tuple[int, ...], ...]  # positions in the list of operands; results join its end
+
+
+def einsum(*operands: Any, out: Array | None = None, **options: Any) -> Any:
+    """`numpy.einsum`, with each pair of operands contracted where it lies.
+
+    The result is in C order. `optimize` is accepted and ignored, since an order of contraction
+    is always chosen. A call with `dtype`, `order` or `casting` goes to NumPy.
+    """
+    arrays.refuse_masks(*operands, out)
+    options.pop("optimize", None)
+    subscripts, inputs = _split(operands)
+    found = dtype = None
+    if subscripts is not None and len(inputs) > 1 and not options:
+        dtype = contraction.result_type(*(x.dtype for x in inputs))
+        found = _parse(subscripts, tuple(x.shape for x in inputs)) if dtype else None
+    if found is None or dtype is None or not (out is None or _accepts(out, found.shape, dtype)):
+        # NumPy serves the call, or names what is wrong with it.
+        return np.einsum(*operands, out=out, optimize=len(inputs) > 2, **options)
+
+    pending = list(zip(inputs, found.inputs, strict=True))
+    for positions in found.order:
+        (a, a_labels), (b, b_labels) = (pending.pop(p) for p in sorted(positions, reverse=True))
+        later = {*found.output, *(label for _, labels in pending for label in labels)}
+        kept = tuple(label for label in dict.fromkeys(b_labels + a_labels) if label in later)
+        labels = kept if pending else found.output
+        target = None if pending or out is None or arrays.needs_temporary(out, a, b) else out
+        pending.append((_pair(b, b_labels, a, a_labels, labels, dtype, target), labels))
+    result = pending[0][0]
+    if out is None:
+        return result if found.shape else result[()]
+    if result is not out:
+        out[...] = result
+    return out
+
+
+def _accepts(out: Any, shape: tuple[int, ...], dtype: DType) -> bool:
+    fits = isinstance(out, np.ndarray) and out.shape == shape and out.dtype == dtype
+    return fits and out.flags.writeable
+
+
+def _split(operands: tuple[Any, ...]) -> tuple[str | None, list[Array]]:
+    """The subscripts, from either of NumPy's two forms, and the arrays."""
+    if operands and isinstance(operands[0], str):
+        return operands[0], [np.asarray(x) for x in operands[1:]]
+    pairs = len(operands) // 2
+    try:
+        terms = [
+            "".join("..." if i is Ellipsis else _LETTERS[range(52).index(i)] for i in indices)
+            for indices in (*operands[1::2], *operands[2 * pairs :])
+        ]
+    except (TypeError, ValueError):
+        return None, []
+    subscripts = "->".join([",".join(terms[:pairs]), *terms[pairs:]])
+    return subscripts, [np.asarray(x) for x in operands[: 2 * pairs : 2]]
+
+
+def _labels(term: str, ellipsis: int) -> Labels:
+    before, dots, after = term.partition("...")
+    return (*before, *range(-ellipsis if dots else 0, 0), *after)
+
+
+@lru_cache(maxsize=1024)
+def _parse(subscripts: str, shapes: tuple[tuple[int, ...], ...]) -> _Expression | None:
+    """None if the expression is malformed or has nothing to sum."""
+    match = _SUBSCRIPTS.fullmatch(subscripts.replace(" ", ""))
+    if not match or len(terms := match[1].split(",")) != len(shapes):
+        return None
+    hidden = [
+        len(shape) - len(term.replace("...", "")) for term, shape in zip(terms, shapes, strict=True)
+    ]
+    inputs = tuple(map(_labels, terms, hidden))
+    extents: dict[Label, int] = {}
+    for labels, shape in zip(inputs, shapes, strict=True):
+        own = dict(zip(labels, shape, strict=False))
+        if tuple(own.get(label) for label in labels) != shape or 0 in shape:
+            return None
+        for label, extent in own.items():
+            if extent != 1 and extents.get(label, 1) not in (1, extent):
+                return None
+            extents[label] = max(extent, extents.get(label, 1))
+
+    counts = Counter(match[1].replace("...", "").replace(",", ""))
+    implicit = "..." + "".join(sorted(letter for letter, count in counts.items() if count == 1))
+    written = implicit if match[2] is None else match[2]
+    output = _labels(written, max(hidden))
+    if len(set(output) & set(extents)) < len(output) or (max(hidden) and "..." not in written):
+        return None
+    return _Expression(inputs, output, tuple(extents[x] for x in output), _order(match[0], shapes))
+
+
+def _order(subscripts: str, shapes: tuple[tuple[int, ...], ...]) -> tuple[tuple[int, ...], ...]:
+    if len(shapes) == 2:
+        return ((0, 1),)
+    stand_ins = [np.broadcast_to(0.0, shape) for shape in shapes]
+    search = "optimal" if len(shapes) <= 5 else "greedy"
+    path, _ = np.einsum_path(subscripts, *stand_ins, optimize=(search, 1 << 62))
+    # NumPy may take one operand in a step, or several; here they go two at a time.
+    theirs, ours = list(range(len(shapes))), list(range(len(shapes)))
+    order: list[tuple[int, ...]] = []
+    for step in path[1:]:
+        result, *others = (theirs.pop(position) for position in sorted(step, reverse=True))
+        for other in others:
+            order.append((ours.index(result), ours.index(other)))
+            ours.remove(other)
+            ours.append(ours.pop(ours.index(result)))
+        theirs.append(result)
+    return tuple(order)
+
+
+def _sublists(*groups: Labels) -> list[list[int]]:
+    numbers = {label: n for n, label in enumerate(dict.fromkeys(sum(groups, ())))}
+    return [[numbers[label] for label in group] for group in groups]
+
+
+class _Pair(NamedTuple):
+    shape: tuple[int, ...]
+    summed: tuple[Labels | None, Labels | None]  # what an operand is first reduced to, if it is
+    product: Contraction | None
+
+
+@lru_cache(maxsize=1024)
+def _prepare(
+    a: Any, b: Any, c: Any, labels: tuple[Labels, ...], dtype: DType, current: Settings
+) -> _Pair:
+    first, second = (
+        {label: extent for label, extent in zip(names, x[0], strict=True) if extent > 1}
+        for x, names in ((a, labels[0]), (b, labels[1]))
+    )
+    extents, output = first | second, labels[2]
+    shape = tuple(extents.get(label, 1) for label in output)
+    summed = [
+        tuple(dict.fromkeys(x for x in names if x in other or x in output))
+        if own.keys() - other.keys() - set(output)
+        else None
+        for names, own, other in ((labels[0], first, second), (labels[1], second, first))
+    ]
+    depth = math.prod(n for label, n in extents.items() if label not in output)
+    batch = math.prod(n for label, n in first.items() if label in second and label in output)
+    product = None
+    if (
+        summed == [None, None]
+        and depth > 1
+        and math.prod(extents.values()) >= _LEAST_PRODUCTS * batch
+    ):
+        tensors = [Tensor(*a), Tensor(*b), Tensor(*c) if c else Tensor.fresh(shape, dtype)]
+        product = Contraction(tensors, labels, current)
+    return _Pair(shape, (summed[0], summed[1]), product)
+
+
+def _reduced(x: Array, labels: Labels, kept: Labels | None, dtype: DType) -> tuple[Array, Labels]:
+    if kept is None:
+        return x, labels
+    before, after = _sublists(labels, kept)
+    wide = dtype if x.dtype.kind == "c" else np.finfo(dtype).dtype
+    return np.asarray(np.einsum(x, before, after, dtype=wide)), kept
+
+
+def _pair(
+    a: Array,
+    a_labels: Labels,
+    b: Array,
+    b_labels: Labels,
+    labels: Labels,
+    dtype: DType,
+    out: Array | None,
+) -> Array:
+    if "c" not in a.dtype.kind + b.dtype.kind and dtype.kind == "c":
+        dtype = np.finfo(dtype).dtype  # a complex operand is yet to come
+    all_labels = a_labels, b_labels, labels
+    target = None if out is None else describe(out)
+    shape, summed, product = _prepare(
+        describe(a), describe(b), target, all_labels, dtype, settings.current()
+    )
+    if summed != (None, None):
+        # An index that only one operand has is summed first, which saves that many products.
+        first, second = (
+            _reduced(a, a_labels, summed[0], dtype),
+            _reduced(b, b_labels, summed[1], dtype),
+        )
+        return _pair(*first, *second, labels, dtype, out)
+    result = memory.new_result(shape, dtype, WAYS_OUT) if out is None else out
+    if product:
+        product(a, b, result, contraction.OVERWRITE)
+    else:
+        first_indices, second_indices, indices = _sublists(*all_labels)
+        np.einsum(a, first_indices, b, second_indices, indices, out=result, dtype=dtype)
+    return result
