@@ -9,10 +9,12 @@ import numpy.typing as npt
 from kernelgen import settings
 from kernelgen.ops import arrays, layouts, standardised
 from kernelgen.ops.arrays import DType
+from kernelgen.ops.correlation import matrices, study, variables
+from kernelgen.ops.correlation.products import Divisor
+from kernelgen.ops.correlation.study import PRECISIONS
 from kernelgen.ops.standardised import Recipe, Weights
 from kernelgen.runtime.job import Array
 
-PRECISIONS = ("double", "mixed")
 _RECIPES = {
     (operation, precision): Recipe(operation, epilogue, precision)
     for operation, epilogue in (("corr", "correlation"), ("cov", "covariance"))
@@ -35,8 +37,11 @@ def corrcoef(
 
     `dtype` is the result's storage and never lowers the arithmetic; `precision="mixed"` does.
     `layout` is "full", "lower", "upper" or "condensed". A constant variable gives NaN.
+    With masked arrays, each pair uses the observations that it shares.
     """
     blocks = _variables(x, y, rowvar)
+    if _has_masked_values(x, y):
+        return _with_gaps((x, y), rowvar, "propagate", dtype, layout, out, precision=precision)
     return _symmetric(recipe("corr", precision), blocks, None, 1.0, dtype, layout, out)
 
 
@@ -57,11 +62,21 @@ def cov(
 ) -> Any:
     """Covariances of the rows of `m`, and of `y` after them, as `numpy.cov`.
 
-    The keywords are those of `corrcoef`.
+    `missing` is "propagate", "pairwise", "complete" or "raise", as in `corr`. The other keywords
+    are those of `corrcoef`.
     """
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")
     ddof = (0 if bias else 1) if ddof is None else int(ddof)
+    if missing != "propagate" or _has_masked_values(m, y):
+        observations = _variables(m, y, rowvar)[0].shape[1]
+        weights, reliability = _weights(observations, fweights, aweights)
+        choices = {
+            "precision": precision,
+            "weights": weights,
+            "divisor": Divisor(ddof, reliability),
+        }
+        return _with_gaps((m, y), rowvar, missing, dtype, layout, out, **choices)
     blocks = _variables(m, y, rowvar)
     count = blocks[0].shape[1]
     weights, divisor = _weigh(count, ddof, fweights, aweights)
@@ -114,16 +129,23 @@ def _weight_vector(values: Any, name: str, count: int) -> Array:
     return weights
 
 
-def _weigh(count: int, ddof: int, fweights: Any, aweights: Any) -> tuple[Array | None, float]:
-    """Each observation's weight, the greatest being 1, and the divisor that goes with them."""
+def _weights(count: int, fweights: Any, aweights: Any) -> tuple[Array | None, Array | None]:
+    """Each observation's whole weight, and the part of it that is no frequency."""
     if fweights is None and aweights is None:
-        return None, count - ddof
+        return None, None
     f = np.ones(count) if fweights is None else _weight_vector(fweights, "fweights", count)
     a = np.ones(count) if aweights is None else _weight_vector(aweights, "aweights", count)
     if not np.any((f > 0) & (a > 0)):
         raise ZeroDivisionError("Weights sum to zero, can't be normalized")
     a = a / a.max()
-    weights = f * a
+    return f * a, a
+
+
+def _weigh(count: int, ddof: int, fweights: Any, aweights: Any) -> tuple[Array | None, float]:
+    """Each observation's weight, the greatest being 1, and the divisor that goes with them."""
+    weights, a = _weights(count, fweights, aweights)
+    if weights is None:
+        return None, count - ddof
     total, greatest = weights.sum(), weights.max()
     return weights / greatest, float((total - ddof * (weights * a).sum() / total) / greatest)
 
@@ -183,6 +205,39 @@ def _symmetric(
     return result
 
 
+def _has_masked_values(x: Any, y: Any) -> bool:
+    if type(x) is np.ndarray and y is None:
+        return False
+    return any(np.ma.isMaskedArray(data) and np.ma.is_masked(data) for data in (x, y))
+
+
+def _with_gaps(
+    inputs: tuple[Any, Any],
+    rowvar: bool,
+    missing: str,
+    dtype: Any,
+    layout: str,
+    out: Array | None,
+    **choices: Any,
+) -> Any:
+    """Masked values are gaps even under "propagate", where only a NaN spoils its variable."""
+    sets = []
+    for name, data in zip(("m", "y"), inputs, strict=True):
+        if data is not None:
+            one_row = name == "y" and np.ndim(data) == 2 and np.shape(data)[0] == 1
+            part = variables.read(data, name, rowvar or one_row)
+            sets.append(variables.spoiled_by_nan(part) if missing == "propagate" else part)
+    job = study.plan(
+        sets, None, missing="pairwise" if missing == "propagate" else missing, **choices
+    )
+    single = job.shape[0] == 1 and layout != "condensed"
+    target = out.reshape(1, 1) if single and isinstance(out, np.ndarray) and out.ndim == 0 else out
+    result = matrices.matrix(job, dtype, layout, target, lambda done: None)
+    if out is not None or not single:
+        return result if out is None else out
+    return result.reshape(()) if "divisor" in choices else result[0, 0]
+
+
 def _by_numpy(
     recipe: Recipe, blocks: tuple[Array, ...], weights: Array | None, factor: float
 ) -> Array:
@@ -194,7 +249,7 @@ def _by_numpy(
     if recipe.operation == "corr":
         return np.atleast_2d(np.corrcoef(data))
     total = data.shape[1] if weights is None else weights.sum()
-    return np.atleast_2d(np.cov(data, ddof=0, aweights=weights)) * (total * factor)
+    return np.atleast_2d(np.cov(data, ddof=0, aweights=weights) * (total * factor))
 
 
 def _fill(

@@ -1,0 +1,1 @@
+"""`corr`, `corr_test` and `corr_pairs`: gaps, ranks, rectangles and selected pairs."""

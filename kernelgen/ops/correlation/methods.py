@@ -1,0 +1,134 @@
+"""The kinds of correlation. Each is a product of prepared rows, or is found pair by pair."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernelgen.interop.numbers import Numbers
+from kernelgen.ops import biweight, kendall, ranks
+from kernelgen.ops.correlation.outputs import Block, Output
+from kernelgen.ops.correlation.panels import Panel
+from kernelgen.ops.correlation.products import Product
+from kernelgen.ops.standardised import Place
+from kernelgen.runtime.job import Array
+
+NAMES = ("pearson", "spearman", "kendall", "bicor")
+
+# r[i, j] and perhaps p[i, j], for two panels that may be one.
+Values = tuple[Array, Array | None]
+Compare = Callable[[Panel, Panel], Values]
+
+
+class Method(NamedTuple):
+    """With both functions, `compare` takes the pairs in which a variable has gaps."""
+
+    product: Product
+    prepare: Callable[[Panel], Array] | None = None
+    compare: Compare | None = None
+
+    def compute(self, block: Block) -> None:
+        if self.compare is None:
+            self._multiply(block)
+        else:
+            self.deliver(block, *self.values(block))
+
+    def _multiply(self, block: Block) -> None:
+        if prepare := self.prepare:
+            a, b = (
+                panel.derived("prepared", lambda p=panel: Panel(Numbers(prepare(p)), p.start))  # type: ignore[misc]
+                for panel in (block.a, block.b)
+            )
+            self.product._replace(pairwise=False).compute(block._replace(a=a, b=b))
+        else:
+            self.product.compute(block)
+
+    def values(self, block: Block) -> Values:
+        a, b, compare = block.a, block.b, self.compare
+        assert compare
+        if self.prepare and a.incomplete.mean() + b.incomplete.mean() < 0.5:
+            return self._patched(block, compare), None
+        r, p = compare(a, b)
+        if not self.product.pairwise:
+            r[a.incomplete] = r[:, b.incomplete] = np.nan
+        return r, p
+
+    def _patched(self, block: Block, compare: Compare) -> Array:
+        """The product, and then the rows and columns of the few variables with gaps."""
+        a, b = block.a, block.b
+        r = np.empty((len(a), len(b)))
+        output = Output(r.T, Place(c_i=-a.start, c_j=-b.start))
+        self._multiply(block._replace(output=output, progress=None))
+        if a.incomplete.any():
+            r[a.incomplete] = compare(a.subset(a.incomplete), b)[0]
+        if block.triangle:
+            r[:, a.incomplete] = r[a.incomplete].T
+        elif b.incomplete.any():
+            r[:, b.incomplete] = compare(a, b.subset(b.incomplete))[0]
+        return r
+
+    def deliver(self, block: Block, r: Array, p: Array | None = None) -> None:
+        fields = block.presence() if self.product.pairwise else {}
+        fields["given"] = np.ascontiguousarray(r, np.float64)
+        if p is not None:
+            fields["given_p"] = np.ascontiguousarray(p, np.float64)
+        block.deliver(fields)
+
+
+def _in_order(a: Panel, b: Panel, form: str = "ordinal") -> tuple[Any, Any]:
+    def ordered(panel: Panel) -> Any:
+        return panel.derived("ordered", lambda: ranks.Ordered(getattr(panel, form)))
+
+    return ordered(a), None if b is a else ordered(b)
+
+
+def _spearman(a: Panel, b: Panel) -> Values:
+    return ranks.spearman(*_in_order(a, b))[0], None
+
+
+def _kendall(a: Panel, b: Panel, p_values: bool) -> Values:
+    tau, _, p = kendall.tau(*_in_order(a, b), p_values=p_values)
+    return tau, p
+
+
+def _bicor(a: Panel, b: Panel) -> Values:
+    return biweight.bicor(*_in_order(a, b, "values"))[0], None
+
+
+def _by_function(a: Panel, b: Panel, function: Callable[[Array, Array], float]) -> Values:
+    """As in pandas, the diagonal is 1 and each pair is asked once."""
+    r = np.full((len(a), len(b)), np.nan)
+    for i, x in enumerate(a.numbers.values):
+        for j in range(i if a is b else 0, len(b)):
+            y = b.numbers.values[j]
+            shared = np.isfinite(x) & np.isfinite(y)
+            if shared.any():
+                pair = (z[shared].astype(np.float64) for z in (x, y))
+                r[i, j] = 1.0 if a is b and i == j else function(*pair)
+    return r, None
+
+
+def check(method: Any, weighted: bool) -> None:
+    if not (callable(method) or (isinstance(method, str) and method in NAMES)):
+        raise ValueError(
+            "method must be either 'pearson', 'spearman', 'kendall', or a callable, "
+            f"or 'bicor' for the biweight midcorrelation; {method!r} is none of them"
+        )
+    if weighted and method != "pearson":
+        raise ValueError(f'weights have a meaning only for method="pearson", not for {method!r}')
+
+
+def choose(method: Any, product: Product, p_values: bool) -> Method:
+    """`product.pairwise` says whether there are gaps to work around."""
+    if method == "pearson":
+        return Method(product)
+    if method == "spearman":
+        compare = _spearman if product.pairwise else None
+        return Method(product, lambda panel: ranks.doubled(panel.ordinal), compare)
+    if method == "bicor":
+        uncentred, compare = product._replace(centred=False), _bicor if product.pairwise else None
+        return Method(uncentred, lambda panel: biweight.weighted(panel.values), compare)
+    if method == "kendall":
+        return Method(product, None, partial(_kendall, p_values=p_values))
+    return Method(product, None, partial(_by_function, function=method))

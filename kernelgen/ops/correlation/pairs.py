@@ -1,0 +1,108 @@
+"""`corr_pairs`: the strong pairs, without the matrix."""
+
+import math
+import numbers
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kernelgen import settings
+from kernelgen.errors import require
+from kernelgen.interop import frames
+from kernelgen.ops.correlation import significance, study
+from kernelgen.ops.correlation.progress import reporter
+from kernelgen.ops.correlation.selection import Selection
+from kernelgen.ops.correlation.study import Study
+from kernelgen.runtime.job import Array
+
+
+class Pairs:
+    """Variable `i` of x and variable `j` of y, or of x again, have correlation `r` over `n`
+    observations. `shape` is that of the whole matrix."""
+
+    def __init__(self, records: Array, job: Study, method: Any) -> None:
+        self.shape = job.shape
+        self.i, self.j = np.divmod(records["key"], max(1, self.shape[1]))
+        self.r: Array = records["r"].copy()
+        self.n: Array = records["n"].astype(np.int64)
+        self._method = method
+        self._labels = [(part.library, part.labels) for part in (job.sets[0], job.sets[-1])]
+        if method == "kendall":
+            self.p = records["p"].copy()
+
+    def __len__(self) -> int:
+        return len(self.r)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} pairs of a {self.shape[0]} x {self.shape[1]} correlation matrix>"
+
+    @cached_property
+    def p(self) -> Array:
+        """Two-sided p-values, with no correction for the selection. Needs SciPy."""
+        if callable(self._method):
+            raise ValueError("a function as the method has no p-values")
+        return significance.student(self.r, self.n)
+
+    def to_frame(self) -> Any:
+        """Columns i, j, r, n and p, with labels in i and j if the input had them.
+
+        The frame is polars' for polars input, and otherwise pandas'.
+        """
+        library = self._labels[0][0] or self._labels[1][0] or "pandas"
+        module = require(library, library, "to_frame")
+        columns = {
+            name: frames.take(library, labels, places)
+            for name, (_, labels), places in zip("ij", self._labels, (self.i, self.j), strict=True)
+        }
+        columns |= {"r": self.r, "n": self.n} | ({} if callable(self._method) else {"p": self.p})
+        return module.DataFrame(columns)
+
+    def to_sparse(self) -> Any:
+        """A SciPy CSR array with r at [i, j] for each pair, and nothing mirrored."""
+        sparse = require("scipy.sparse", "stats", "to_sparse")
+        return sparse.csr_array((self.r, (self.i, self.j)), shape=self.shape)
+
+
+def corr_pairs(
+    x: Any,
+    y: Any = None,
+    *,
+    threshold: float | None = None,
+    top_k: int | None = None,
+    absolute: bool = True,
+    method: Any = "pearson",
+    missing: str = "pairwise",
+    min_periods: int | None = 1,
+    weights: Any = None,
+    rowvar: bool = False,
+    precision: str = "double",
+    progress: Any = None,
+) -> Pairs:
+    """The strong pairs of `corr(x, y)`, found without holding that matrix.
+
+    `threshold` keeps the pairs with r >= threshold, each once with i < j if there is no `y`.
+    `top_k` keeps each variable's k strongest partners, strongest first and ties by lower j.
+    With both, a partner must meet both. Strength is |r| if `absolute`, and otherwise r.
+    """
+    if threshold is None and top_k is None:
+        raise ValueError("corr_pairs needs a threshold, a top_k or both; kg.corr gives every pair")
+    if top_k is not None:
+        top_k = study.whole_number("top_k", top_k, 1)
+    if threshold is not None:
+        if not isinstance(threshold, numbers.Real):
+            raise TypeError(f"threshold must be a number, not {threshold!r}")
+        threshold = float(threshold)
+        least, most = (0 if absolute else -1), (math.inf if callable(method) else 1)
+        if not (-most if callable(method) and not absolute else least) <= threshold <= most:
+            kind = "|r| (absolute=True)" if absolute else "r"
+            raise ValueError(f"a threshold on {kind} must be from {least} to 1, not {threshold}")
+    job = study.of_arguments(
+        x, y, rowvar, weights,
+        method=method, missing=missing, min_periods=min_periods, precision=precision, p_values=True,
+    )  # fmt: skip
+    budget = settings.current().memory
+    selection = Selection(job.shape, y is None, threshold, top_k, bool(absolute), budget)
+    with reporter(progress) as report:
+        job.sweep(selection, report)
+    return Pairs(selection.pairs(), job, method)

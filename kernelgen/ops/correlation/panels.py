@@ -1,0 +1,92 @@
+"""Some consecutive variables in memory, and what the methods need to know of them."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from kernelgen.interop.numbers import Numbers, as_floats
+from kernelgen.ops.correlation.variables import SCAN_VALUES
+from kernelgen.planning.sizes import round_up
+from kernelgen.runtime.job import Array
+
+T = TypeVar("T")
+
+
+class Panel:
+    """Whatever is derived from a panel is kept with it, since it meets many others."""
+
+    def __init__(self, numbers: Numbers, start: int = 0) -> None:
+        self.numbers, self.start = numbers, start
+        self.observations: int = numbers.values.shape[1]
+        self._derived: dict[Any, Any] = {}
+
+    def __len__(self) -> int:
+        return len(self.numbers.values)
+
+    def derived(self, key: Any, make: Callable[[], T]) -> T:
+        if key not in self._derived:
+            self._derived[key] = make()
+        found: T = self._derived[key]
+        return found
+
+    def subset(self, rows: Array) -> "Panel":
+        values, low = self.numbers
+        return Panel(Numbers(values[rows], None if low is None else low[rows]))
+
+    @cached_property
+    def values(self) -> Array:
+        """The data up to a shift of each row, which keeps the digits that float64 would lose."""
+        high, low = self.numbers
+        if low is None:
+            return high
+        ordered = np.sort(np.where(np.isfinite(high), high, np.inf), axis=1)
+        middle = np.take_along_axis(ordered, self.presence[1][:, None] // 2, axis=1)
+        shifted: Array = (high - np.where(np.isfinite(middle), middle, 0)) + low
+        return shifted
+
+    @cached_property
+    def ordinal(self) -> Array:
+        """Values in exactly the data's order, with its ties and gaps."""
+        high, low = self.numbers
+        if low is None:
+            return high
+        ranks = np.full(high.shape, np.nan)
+        for row, values, rest in zip(ranks, high, low, strict=True):
+            present = np.isfinite(values)
+            # Complex numbers sort by their real parts first.
+            row[present] = np.unique(values[present] + 1j * rest[present], return_inverse=True)[1]
+        return ranks
+
+    @cached_property
+    def floats(self) -> "Panel":
+        """This panel in float32 or float64."""
+        values, low = self.numbers
+        return Panel(as_floats(values) if low is None else self.numbers, self.start)
+
+    @cached_property
+    def presence(self) -> tuple[Array, Array]:
+        """The `present` and `count` of hook.h."""
+        values, k = self.numbers.values, self.observations
+        bits = np.zeros((len(values), round_up(k, 128) // 8), np.uint8)
+        counts = np.zeros(len(values), np.int64)
+        step = max(8, SCAN_VALUES // max(1, k))
+        for start in range(0, len(values), step):
+            rows = slice(start, start + step)
+            present = np.ascontiguousarray(np.isfinite(values[rows]))
+            packed = np.packbits(present, axis=1, bitorder="little")
+            bits[rows, : packed.shape[1]] = packed
+            counts[rows] = present.view(np.uint8).sum(
+                axis=1, dtype=np.uint32 if k < 1 << 32 else None
+            )
+        return bits.view("<u8").astype(np.uint64, copy=False), counts
+
+    @cached_property
+    def incomplete(self) -> Array:
+        """Whether each variable has a gap."""
+        flags: Array = self.presence[1] < self.observations
+        return flags
+
+    def presence_fields(self) -> dict[str, Any]:
+        return dict(zip(("present", "count"), self.presence, strict=True))

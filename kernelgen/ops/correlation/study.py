@@ -1,0 +1,212 @@
+"""One call's data and choices, and the sweep over blocks of its matrix."""
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernelgen import settings
+from kernelgen.ops.correlation import methods, variables
+from kernelgen.ops.correlation.methods import Method
+from kernelgen.ops.correlation.outputs import Block, Output
+from kernelgen.ops.correlation.panels import Panel
+from kernelgen.ops.correlation.products import Divisor, Product
+from kernelgen.ops.correlation.selection import Selection
+from kernelgen.ops.correlation.variables import Variables
+from kernelgen.ops.standardised import Weights
+from kernelgen.runtime.job import Array, Progress
+from kernelgen.settings import MIN_MEMORY
+
+MISSING = ("pairwise", "complete", "propagate", "raise")
+PRECISIONS = ("double", "mixed")
+
+# What a panel takes in memory: for each variable, and for each value as it lies in place, is
+# copied, or is ranked.
+VARIABLE_BYTES = 600
+IN_PLACE_BYTES, COPY_BYTES, EXACT_COPY_BYTES, RANK_BYTES = 0.25, 12, 48, 64
+SPARSE_PANEL_BYTES = 256 << 20  # whatever the budget: larger panels are no quicker
+ENTRY_BYTES = 64  # of a block that is computed pair by pair
+BLOCK_STEPS = 1 << 28  # pairs times observations in such a block, so that progress is seen
+
+
+def choose(name: str, value: Any, choices: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a whole number, not {value!r}") from None
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}")
+    return min(number, 1 << 62)
+
+
+class _Span(NamedTuple):
+    source: Variables
+    start: int
+    size: int
+    place: int  # of its first variable in the result
+
+
+class Study(NamedTuple):
+    """With no `y`, the variables of all the `x` against each other."""
+
+    x: tuple[Variables, ...]
+    y: Variables | None
+    method: Method
+    least_count: int
+
+    @property
+    def sets(self) -> tuple[Variables, ...]:
+        return self.x if self.y is None else (*self.x, self.y)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows = sum(part.size for part in self.x)
+        return rows, rows if self.y is None else self.y.size
+
+    @property
+    def observations(self) -> int:
+        return self.x[0].observations
+
+    @property
+    def is_void(self) -> bool:
+        """Whether no pair can have enough observations. A sweep then writes nothing."""
+        return self.observations < self.least_count
+
+    def _value_bytes(self, output: Output) -> float:
+        sets = self.sets
+        if self.method.prepare or self.method.compare:
+            return RANK_BYTES
+        one_type = len({part.source.dtype for part in sets}) == 1
+        if one_type and all(part.in_place for part in sets):
+            narrow = sets[0].source.dtype.char == "e" or not sets[0].source.dtype.isnative
+            return COPY_BYTES if narrow or isinstance(output, Selection) else IN_PLACE_BYTES
+        wide = any(p.low is not None or p.source.dtype.char not in "fd" for p in sets)
+        return EXACT_COPY_BYTES if wide else 2 * COPY_BYTES
+
+    def _cut(self, output: Output, budget: int) -> tuple[int, int]:
+        """The variables in a panel, and how many panels may wait in memory."""
+        each = VARIABLE_BYTES + self._value_bytes(output) * self.observations
+        if any(part.is_sparse for part in self.sets):
+            budget = min(budget, 2 * SPARSE_PANEL_BYTES)
+        size = int(budget / 2 / each)
+        if self.method.compare:
+            quick = max(32, math.isqrt(BLOCK_STEPS // self.observations))
+            size = min(size, quick, math.isqrt(budget // ENTRY_BYTES))
+        size = max(1, size)
+        return size, int(budget / (size * each)) - 2
+
+    def _blocks(self, size: int, spare: int) -> Iterator[tuple[Panel, Panel]]:
+        def spans(sets: Sequence[Variables]) -> list[_Span]:
+            places = np.cumsum([0, *(part.size for part in sets)]).tolist()
+            return [
+                _Span(part, start, min(size, part.size - start), place + start)
+                for part, place in zip(sets, places, strict=False)
+                for start in range(0, part.size, size)
+            ]
+
+        def load(span: _Span) -> Panel:
+            return Panel(span.source.rows(span.start, span.start + span.size), span.place)
+
+        rows = spans(self.x)
+        columns = rows if self.y is None else spans([self.y])
+        held: dict[int, Panel] = {}  # the last panels are the ones that a triangle uses most
+        for i, span in enumerate(rows):
+            a = held.pop(i) if self.y is None and i in held else load(span)
+            if self.y is None:
+                yield a, a
+            for j in range(i + 1 if self.y is None else 0, len(columns)):
+                b = held[j] if j in held else load(columns[j])
+                if j >= len(columns) - max(1, spare):
+                    held[j] = b
+                yield a, b
+
+    def sweep(
+        self, output: Output, progress: Progress, compute: Callable[[Block], None] | None = None
+    ) -> None:
+        """Hands each block to `compute`, or else to the method. Panels get half the budget."""
+        (rows, columns), current = self.shape, settings.current()
+        total = rows * columns / (2 if self.y is None else 1)
+        done = share = 0.0
+
+        def report(fraction: float) -> None:
+            output.check()
+            progress(min(1.0, done + share * fraction))
+
+        if total and not self.is_void:
+            half = current.memory // 2
+            for_kernels = current.replace(memory=max(MIN_MEMORY, half))
+            for a, b in self._blocks(*self._cut(output, half)):
+                done, share = done + share, len(a) * len(b) / (2 if a is b else 1) / total
+                block = Block(a, b, a is b, output, for_kernels, self.least_count, report)
+                (compute or self.method.compute)(block)
+                report(1.0)
+        progress(1.0)
+
+
+def _kept(sets: Sequence[Variables], missing: str, pair_by_pair: bool) -> tuple[Array | None, bool]:
+    """The observations to keep, if not all, and whether gaps may remain among them."""
+    if missing == "raise":
+        variables.refuse_gaps(*sets)
+    if missing == "raise" or not (missing == "complete" or pair_by_pair):
+        return None, missing != "raise"
+    counts, everyone = variables.count_present(*sets), sum(part.size for part in sets)
+    # To drop an observation that no variable has may leave data with no gaps at all.
+    keep = counts >= {"complete": everyone, "pairwise": 1, "propagate": 0}[missing]
+    return None if keep.all() else np.flatnonzero(keep), bool((counts[keep] < everyone).any())
+
+
+def plan(
+    x: Sequence[Variables],
+    y: Variables | None,
+    *,
+    method: Any = "pearson",
+    missing: str = "pairwise",
+    min_periods: int | None = 1,
+    precision: str = "double",
+    weights: Array | None = None,
+    divisor: Divisor | None = None,
+    p_values: bool = False,
+) -> Study:
+    """Applies the weights and the policy for gaps. With a `divisor`, for covariances."""
+    methods.check(method, weighted=weights is not None)
+    choose("missing", missing, MISSING)
+    choose("precision", precision, PRECISIONS)
+    least_count = max(1, whole_number("min_periods", 1 if min_periods is None else min_periods, 0))
+    sets = [*x] if y is None else [*x, y]
+    used = None  # of the weights
+    if weights is not None and not weights.all():
+        used = np.flatnonzero(weights)
+        sets = [part.keeping(used) for part in sets]
+    kept, gaps = _kept(sets, missing, method != "pearson")
+    if kept is not None:
+        sets, used = [part.keeping(kept) for part in sets], kept if used is None else used[kept]
+
+    roots = None
+    if weights is not None and sets[0].observations:
+        weights = weights if used is None else weights[used]
+        roots = Weights.of(weights)
+        if divisor:
+            ddof, reliability = divisor
+            reliability = reliability if used is None or reliability is None else reliability[used]
+            divisor = Divisor(ddof / weights.max(), reliability)
+    product = Product(precision, gaps and missing == "pairwise", roots, divisor)
+    chosen = methods.choose(method, product, p_values)
+    return Study(tuple(sets[: len(x)]), None if y is None else sets[-1], chosen, least_count)
+
+
+def of_arguments(x: Any, y: Any, rowvar: bool, weights: Any, **choices: Any) -> Study:
+    first, second = variables.read(x, "x", rowvar), None
+    index = first.index
+    if y is not None:
+        first, second = variables.align(first, variables.read(y, "y", rowvar))
+        index = second.index if first.index is None else first.index
+    if weights is not None:
+        weights = variables.read_weights(weights, first, index)
+    return plan((first,), second, weights=weights, **choices)

@@ -1,0 +1,171 @@
+"""What users pass, as variables by observations that can be read a few rows at a time."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernelgen.interop import frames
+from kernelgen.interop.numbers import Numbers, as_floats
+from kernelgen.ops import arrays
+from kernelgen.runtime.job import Array
+
+SCAN_VALUES = 1 << 18  # looked at together in a search for gaps
+
+
+class Variables(NamedTuple):
+    name: str  # of the argument
+    source: Any  # an array, a masked array or a CSR matrix
+    low: Array | None = None  # see Numbers
+    kept: Array | None = None  # the observations to use, if not all
+    is_vector: bool = False
+    library: str | None = None
+    labels: Any = None
+    index: Any = None  # pandas' labels for the observations
+
+    @property
+    def size(self) -> int:
+        return int(self.source.shape[0])
+
+    @property
+    def observations(self) -> int:
+        return int(self.source.shape[1] if self.kept is None else len(self.kept))
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.source, np.ndarray)
+
+    @property
+    def in_place(self) -> bool:
+        """Whether a kernel can read the source as it lies."""
+        plain = not (self.is_sparse or np.ma.isMaskedArray(self.source))
+        readable = arrays.storage(self.source.dtype) is not None
+        return plain and readable and self.kept is None and self.low is None
+
+    def keeping(self, places: Array) -> "Variables":
+        return self._replace(kept=places if self.kept is None else self.kept[places])
+
+    def rows(self, start: int, stop: int) -> Numbers:
+        """In a type that kernels read, with NaN for masked values."""
+        columns = slice(None) if self.kept is None else self.kept
+        part = self.source[start:stop]
+        part = part[:, columns].toarray() if self.is_sparse else part[:, columns]
+        if self.low is not None:
+            return Numbers(part, self.low[start:stop, columns])
+        if np.ma.is_masked(part):
+            return as_floats(np.asarray(part), np.ma.getmaskarray(part))
+        return Numbers(np.asarray(part)) if arrays.storage(part.dtype) else as_floats(part)
+
+    def scan(self) -> Iterator[tuple[int, Array]]:
+        """For each few rows, the first one's number and where their values are present."""
+        step = max(1, SCAN_VALUES // max(1, self.observations))
+        for start in range(0, self.size, step):
+            yield start, np.isfinite(self.rows(start, start + step).values)
+
+    def describe(self, row: int) -> str:
+        if self.is_vector:
+            return self.name
+        return f"variable {row if self.labels is None else self.labels[row]!r} of {self.name}"
+
+
+def read(data: Any, name: str, rowvar: bool) -> Variables:
+    table, sparse = frames.read(data), sys.modules.get("scipy.sparse")
+    is_sparse = sparse is not None and sparse.issparse(data)
+    low = None
+    if table:
+        data, low = table.numbers
+    elif not (is_sparse or np.ma.isMaskedArray(data)):
+        data = np.asarray(data)
+    if data.ndim not in (1, 2):
+        raise ValueError(f"{name} must have 1 or 2 dimensions, not {data.ndim}")
+    if data.dtype.kind not in "biufmMO":
+        advice = "; kg.corrcoef takes complex data with no gaps" * (data.dtype.kind == "c")
+        raise TypeError(f"{name} must hold real numbers, not {data.dtype}{advice}")
+
+    def oriented(array: Any) -> Any:
+        return (
+            array.reshape((1, array.shape[0])) if array.ndim == 1 else array if rowvar else array.T
+        )
+
+    source = oriented(data).tocsr() if is_sparse else oriented(data)
+    found = Variables(name, source, None if low is None else oriented(low), None, data.ndim == 1)
+    if table is None:
+        return found
+    labels, index = table.columns, table.index
+    if rowvar and data.ndim == 2:
+        labels, index = index, labels if table.library == "pandas" else None
+    return found._replace(library=table.library, labels=labels, index=index)
+
+
+def align(x: Variables, y: Variables) -> tuple[Variables, Variables]:
+    """Both on the same observations: by label if both have pandas' labels, else by position."""
+    if x.index is not None and y.index is not None and not x.index.equals(y.index):
+        frames.positions(x.index, x.index[:0], "x")
+        in_y = frames.positions(y.index, x.index, "y")
+        shared = np.flatnonzero(in_y >= 0)
+        return x.keeping(shared)._replace(index=x.index[shared]), y.keeping(in_y[shared])
+    if x.observations != y.observations:
+        raise ValueError(
+            f"x has {x.observations} observations of each variable and y has {y.observations}. "
+            "Variables are columns, unless rowvar=True."
+        )
+    return x, y
+
+
+def read_weights(data: Any, x: Variables, index: Any) -> Array:
+    """One for each observation: by label if both have labels, else by position in `x`."""
+    given = read(data, "weights", rowvar=True)
+    if not given.is_vector:
+        raise ValueError("weights must have one dimension")
+    weights: Array = given.rows(0, 1).values[0].astype(np.float64)
+    if index is not None and given.index is not None and not index.equals(given.index):
+        places = frames.positions(given.index, index, "weights")
+        if (places < 0).any():
+            raise ValueError(f"weights has no entry for observation {index[places.argmin()]!r}")
+        weights = weights[places]
+    elif given.index is None or index is None:
+        if len(weights) != x.source.shape[1]:
+            raise ValueError(f"x has {x.source.shape[1]} observations and {len(weights)} weights")
+        weights = weights if x.kept is None else weights[x.kept]
+    if not np.all((weights >= 0) & (weights < np.inf)):
+        raise ValueError("weights cannot be negative, infinite or missing")
+    if len(weights) and not weights.any():
+        raise ValueError("every weight is zero")
+    return weights
+
+
+def spoiled_by_nan(variables: Variables) -> Variables:
+    """With the whole of each variable masked that has a NaN or an infinity outside the mask."""
+    data = np.ma.getdata(variables.source)
+    spoiled = np.zeros((variables.size, 1), bool)
+    mask = np.ma.getmaskarray(variables.source)
+    for start, present in variables._replace(source=data).scan():
+        rows = slice(start, start + len(present))
+        spoiled[rows, 0] = ~(present | mask[rows]).all(axis=1)
+    return (
+        variables._replace(source=np.ma.array(data, mask=mask | spoiled))
+        if spoiled.any()
+        else variables
+    )
+
+
+def count_present(*sets: Variables) -> Array:
+    """For each observation, how many of the variables have it."""
+    counts = np.zeros(sets[0].observations, np.int64)
+    for variables in sets:
+        for _, present in variables.scan():
+            counts += len(present) if present.all() else present.sum(axis=0)
+    return counts
+
+
+def refuse_gaps(*sets: Variables) -> None:
+    for variables in sets:
+        for start, present in variables.scan():
+            if not present.all():
+                row, place = map(int, np.unravel_index(present.argmin(), present.shape))
+                place = place if variables.kept is None else int(variables.kept[place])
+                raise ValueError(
+                    f"{variables.describe(start + row)} is missing or infinite at position "
+                    f'{place}, and missing="raise". Use missing="pairwise" or "complete".'
+                )

@@ -1,0 +1,37 @@
+/* What `kg_call.hook` points to in the kernels of corr, corr_test and corr_pairs. */
+
+/* A selected pair. `key` is i * kg_hook.columns + j, or negative in an empty place. */
+typedef struct {
+    int64_t key;
+    double r, n, p;
+} kg_pair;
+
+/* Tables with a row or an entry for each variable of A, or of B. */
+typedef struct {
+    const uint64_t *present;  /* a bit for each observation; null if no gap counts */
+    const int64_t *count;     /* of those bits */
+    const double *debit;      /* the sum of kg_hook.debits over those observations */
+    const double *high, *low; /* each value as an exact sum, if the operand is rounded */
+    const double *unit;       /* centred rows of norm 1, if the operand only approximates them */
+} kg_side;
+
+typedef struct {
+    kg_side a, b;
+    int64_t observations, words; /* `words` in a row of `present` */
+    int64_t least_count;         /* a pair with fewer shared observations is NaN */
+    double least_share;          /* of a variable's squares: a pair with less is recomputed */
+    double ddof;                 /* a covariance's divisor is weight - ddof * debit / weight */
+    const double *debits;
+
+    const double *given, *given_p; /* a block that is already computed: [i * rows of B + j] */
+
+    double threshold;
+    double margin;       /* the most by which a tile's value differs from the recomputed one */
+    int64_t unit_length; /* of a row of `unit`, a multiple of 32 */
+    int64_t columns, symmetric;
+    int64_t capacity; /* of `pairs`, or of each variable's heap in it */
+    kg_pair *pairs;
+    int64_t *found; /* pairs that reached the threshold, whether or not they had room */
+    double *cut;    /* the strength that a pair needs to enter each heap */
+    uint8_t *locks;
+} kg_hook;
