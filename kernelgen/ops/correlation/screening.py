@@ -31,19 +31,26 @@ class Copies(NamedTuple):
     rounded: Rows
 
 
+def _peaks(rows: Rows) -> Array:
+    """The greatest deviation of each row once it has norm 1, or 0 if it is unusable."""
+    mean, scale = rows.stats["mean"], rows.stats["scale"]
+    with np.errstate(all="ignore"):
+        reach = np.maximum(rows.stats["greatest"] - mean, mean - rows.stats["least"])
+        return np.where(scale != 0, reach * scale, 0)
+
+
 def _turn(rows: Rows) -> float:
     """The greatest angle by which rounding may turn one of the rows."""
-    sine = math.sqrt(survey.peak_share(rows.stats) * rows.data.shape[1]) / (2 * STEPS)
+    sine = _peaks(rows).max() * math.sqrt(rows.data.shape[1]) / (2 * STEPS)
     return 1.001 * math.asin(min(1.0, sine))
 
 
 def _copies(rows: Rows, settings: Settings) -> Copies:
     (n, k), stats = rows.data.shape, rows.stats
     unit, rounded = np.zeros((n, round_up(k, 32))), np.empty((n, k), np.int16)
-    mean, unusable = stats["mean"], stats["scale"] == 0
+    peak, unusable = _peaks(rows), stats["scale"] == 0
     step = max(1, CACHED_VALUES // k)
     with np.errstate(all="ignore"):  # of the unusable rows, which become zero
-        peak = np.maximum(stats["greatest"] - mean, mean - stats["least"]) * stats["scale"]
         table = [stats[name][:, None] for name in ("prescale", "centre", "residue", "scale")]
         for start in range(0, n, step):
             part = slice(start, start + step)
