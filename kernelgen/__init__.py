@@ -4,6 +4,7 @@ from kernelgen import errors
 from kernelgen.ops.correlation.matrices import corr, corr_test
 from kernelgen.ops.correlation.pairs import corr_pairs
 from kernelgen.ops.einsum import einsum
+from kernelgen.ops.inspection import plan
 from kernelgen.ops.pearson import corrcoef, cov
 from kernelgen.ops.products import gemm, matmul, syrk
 from kernelgen.settings import config
@@ -21,5 +22,6 @@ __all__ = [
     "errors",
     "gemm",
     "matmul",
+    "plan",
     "syrk",
 ]

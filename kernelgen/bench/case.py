@@ -1,6 +1,6 @@
 """What a benchmark is made of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ class Contest:
     """Whole public calls on one input. The first peer's result is the reference."""
 
     ours: Callable[[], Any]
-    peers: dict[str, Callable[[], Any]]
+    peers: Mapping[str, Callable[[], Any]]
     check: Callable[[Any, Any], float]  # the error of our result, given the reference
     tolerance: float
     flops: float = 0

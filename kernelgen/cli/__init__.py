@@ -1,1 +1,38 @@
 """The `kernelgen` command."""
+
+import os
+import sys
+
+import typer
+
+from kernelgen.cli import cache, inspect, measure, profiles
+from kernelgen.errors import KernelgenError
+
+app = typer.Typer(
+    help="Correlation matrices and matrix products from C kernels generated for your CPU.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    measure.demo,
+    profiles.profile,
+    inspect.explain,
+    inspect.source,
+    profiles.generate,
+    measure.bench,
+    measure.tune,
+):
+    app.command()(command)
+app.add_typer(cache.app, name="cache")
+
+
+def main() -> None:
+    try:
+        app()
+    except BrokenPipeError:
+        # The reader has gone, as `head` does; this keeps Python's last flush quiet too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (KernelgenError, ValueError, TypeError, OSError, MemoryError) as error:
+        sys.exit(f"error: {error}")

@@ -28,7 +28,7 @@ _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _LEAST_PRODUCTS = 32
 
 
-class _Expression(NamedTuple):
+class Expression(NamedTuple):
     inputs: tuple[Labels, ...]
     output: Labels
     shape: tuple[int, ...]
@@ -47,7 +47,7 @@ def einsum(*operands: Any, out: Array | None = None, **options: Any) -> Any:
     found = dtype = None
     if subscripts is not None and len(inputs) > 1 and not options:
         dtype = contraction.result_type(*(x.dtype for x in inputs))
-        found = _parse(subscripts, tuple(x.shape for x in inputs)) if dtype else None
+        found = parse(subscripts, tuple(x.shape for x in inputs)) if dtype else None
     if found is None or dtype is None or not (out is None or _accepts(out, found.shape, dtype)):
         # NumPy serves the call, or names what is wrong with it.
         return np.einsum(*operands, out=out, optimize=len(inputs) > 2, **options)
@@ -95,7 +95,7 @@ def _labels(term: str, ellipsis: int) -> Labels:
 
 
 @lru_cache(maxsize=1024)
-def _parse(subscripts: str, shapes: tuple[tuple[int, ...], ...]) -> _Expression | None:
+def parse(subscripts: str, shapes: tuple[tuple[int, ...], ...]) -> Expression | None:
     """None if the expression is malformed or has nothing to sum."""
     match = _SUBSCRIPTS.fullmatch(subscripts.replace(" ", ""))
     if not match or len(terms := match[1].split(",")) != len(shapes):
@@ -120,7 +120,7 @@ def _parse(subscripts: str, shapes: tuple[tuple[int, ...], ...]) -> _Expression 
     output = _labels(written, max(hidden))
     if len(set(output) & set(extents)) < len(output) or (max(hidden) and "..." not in written):
         return None
-    return _Expression(inputs, output, tuple(extents[x] for x in output), _order(match[0], shapes))
+    return Expression(inputs, output, tuple(extents[x] for x in output), _order(match[0], shapes))
 
 
 def _order(subscripts: str, shapes: tuple[tuple[int, ...], ...]) -> tuple[tuple[int, ...], ...]:

@@ -13,6 +13,7 @@ from kernelgen import settings
 from kernelgen.ops import standardised
 from kernelgen.ops.standardised import Place, Recipe, Rows
 from kernelgen.runtime.job import Array
+from kernelgen.settings import Settings
 
 SMALLEST_SIDE = 384
 
@@ -24,8 +25,7 @@ def recipe(operation: str, result: np.dtype[Any], conjugate: bool = False) -> Re
     )
 
 
-def _pays(*sides: int) -> bool:
-    current = settings.current()
+def pays(current: Settings, *sides: int) -> bool:
     return min(sides) >= SMALLEST_SIDE or bool(current.strassen or current.winograd)
 
 
@@ -35,8 +35,9 @@ def _measured(how: Recipe, x: Array) -> Rows | None:
 
 
 def matmul(a: Array, b: Array, c: Array, factors: dict[str, Any]) -> bool:
+    current = settings.current()
     same_field = (a.dtype.kind == "c") == (b.dtype.kind == "c")
-    if min(a.ndim, b.ndim) < 2 or not same_field or not _pays(*a.shape[-2:], b.shape[-1]):
+    if min(a.ndim, b.ndim) < 2 or not same_field or not pays(current, *a.shape[-2:], b.shape[-1]):
         return False
     how = recipe("matmul", c.dtype)
     a, b = (np.broadcast_to(x, c.shape[:-2] + x.shape[-2:]) for x in (a, b))
@@ -48,13 +49,13 @@ def matmul(a: Array, b: Array, c: Array, factors: dict[str, Any]) -> bool:
     if len(finite) < len(pairs):
         return False
     for index, columns, rows in finite:
-        standardised.multiply(columns, rows, c[index], Place(), how, settings.current(), factors)
+        standardised.multiply(columns, rows, c[index], Place(), how, current, factors)
     return True
 
 
 def syrk(a: Array, c: Array, place: Place, conjugate: bool, factors: dict[str, Any]) -> bool:
     how = recipe("syrk", c.dtype, conjugate)
-    rows = _measured(how, a) if _pays(*a.shape) else None
+    rows = _measured(how, a) if pays(settings.current(), *a.shape) else None
     if rows:
         standardised.multiply(rows, None, c, place, how, settings.current(), factors)
     return rows is not None

@@ -141,9 +141,13 @@ def _syrk_job(
     return Job(syrk_plan(Tensor(*a), c, conjugate, current), **place._asdict())
 
 
-def _check(algorithm: str, *operands: Any) -> None:
+def check_algorithm(algorithm: str) -> None:
     if algorithm not in ALGORITHMS:
         raise ValueError(f'algorithm must be "classical" or "fast", not {algorithm!r}')
+
+
+def _check(algorithm: str, *operands: Any) -> None:
+    check_algorithm(algorithm)
     arrays.refuse_masks(*operands)
 
 

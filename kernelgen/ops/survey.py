@@ -28,6 +28,15 @@ def mixed_levels(a: Statistics, b: Statistics) -> int | None:
     )
 
 
+def ordinary_levels(variables: int, observations: int, mixed: bool) -> int:
+    """What an examination finds for data of even variance, such as normal noise."""
+    if not mixed:
+        return 3 if min(variables, observations) >= THIRD_LEVEL_FROM else 2
+    table = Statistics(1)
+    table["bunching"], table["quiet"] = min(1, 256 / observations), 0.02
+    return mixed_levels(table, table) or 0
+
+
 def double_levels(a: Statistics, b: Statistics) -> int:
     return 3 if max(a["bunching"].max(), b["bunching"].max()) <= THIRD_LEVEL_BUNCHING else 2
 

@@ -13,7 +13,7 @@ from kernelgen.spec import Product, Schedule
 from kernelgen.target.profile import Profile
 
 READ = 1.3  # from the input, through the prologue
-ADD = 0.3  # one term of a sum, in cache
+ADD = 0.45  # one term of a sum, in cache
 WRITE = 1.0  # eight bytes of a packed panel
 VISIT = 2.0  # a kept plane, from memory and back
 EXPORT = 4.0

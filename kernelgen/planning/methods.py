@@ -11,7 +11,7 @@ from kernelgen.planning.schedule import Method
 from kernelgen.settings import Settings
 from kernelgen.spec import Kernel, Product, Step, StepKind
 from kernelgen.target.isa import Dot
-from kernelgen.target.profile import Tuned
+from kernelgen.target.profile import Profile, Tuned
 
 # Steps that a float32 sum runs before it is carried in float64.
 MIXED_STEPS = 256
@@ -37,6 +37,10 @@ class Option(NamedTuple):
         if kernel.layers == 2:
             return f"the 3M method with {levels}" if self.levels else "the 3M method"
         return levels if self.levels else "one product"
+
+
+def has_spare_add_pipes(profile: Profile) -> bool:
+    return profile.instruction_set.fma and profile.add_pipes >= profile.fma_pipes
 
 
 def tuned(problem: Problem, settings: Settings) -> Tuned | None:
@@ -94,8 +98,7 @@ def _integer_options(problem: Problem, settings: Settings) -> Iterator[Option]:
 def _real_steps(problem: Problem, settings: Settings, reuses_a: bool = False) -> list[Step]:
     """The usual step first, and then others that may suit a small shape."""
     profile, entry = settings.profile, tuned(problem, settings)
-    spare = profile.instruction_set.fma and profile.add_pipes >= profile.fma_pipes
-    pairs = entry.winograd if entry else spare
+    pairs = entry.winograd if entry else has_spare_add_pipes(profile)
     pairs = problem.reorders and (pairs if settings.winograd is None else settings.winograd)
     kind: StepKind = "winograd" if pairs else "fma"
     if settings.microtile:
@@ -144,14 +147,14 @@ def _levels(problem: Problem, settings: Settings) -> range:
     if not problem.reorders or problem.measures:
         return range(1)
     side, entry = min(problem.m, problem.n, problem.k), tuned(problem, settings)
+    least, most = 0, (side // STRASSEN_PART // 2).bit_length()
     if settings.strassen is not None:
-        chosen = settings.strassen
-    elif entry and entry.strassen_from:
-        chosen = sum(side >= least for least in entry.strassen_from)
-    else:
-        return range(min(problem.max_strassen, (side // STRASSEN_PART // 2).bit_length()) + 1)
-    chosen = min(chosen, problem.max_strassen)
-    return range(chosen, chosen + 1)
+        least = most = settings.strassen
+    elif entry:
+        # The cost model decides only about levels beyond those that were measured.
+        least = sum(side >= crossover for crossover in entry.strassen_from)
+        most = max(least, most) if least == len(entry.strassen_from) else least
+    return range(min(least, problem.max_strassen), min(most, problem.max_strassen) + 1)
 
 
 def _reuses_a(problem: Problem, settings: Settings) -> bool:

@@ -3,17 +3,19 @@
 from kernelgen.planning import cost, methods, microtile, products, schedule, workspace
 from kernelgen.planning.methods import Option
 from kernelgen.planning.problem import Plan, Problem
+from kernelgen.planning.sizes import ceil_div
 from kernelgen.settings import Settings
 from kernelgen.spec import Kernel, Schedule, StepKind
 
 # Each Strassen level must save this much more than the model says, to be worth its rounding.
 STRASSEN_MARGIN = 1.01
-SHARED_BYTES = 64 << 20  # of packed A; more saves too little repacking of B to pay for its pages
+# Of packed A, for each four threads. More saves too little repacking of B to pay for its pages.
+SHARED_BYTES = 64 << 20
 
 
-def _room(problem: Problem, settings: Settings, option: Option) -> int:
+def _room(problem: Problem, settings: Settings, option: Option, threads: int) -> int:
     """The shared workspace to aim for."""
-    room = SHARED_BYTES if not option.method.kernel.combines else settings.memory
+    room = settings.memory if option.method.kernel.combines else SHARED_BYTES * ceil_div(threads, 4)
     if problem.triangle:
         # Less than NumPy holds beyond our result: a float64 copy of the input, and a wider result.
         spare = 8 * problem.m * problem.k + max(0, 8 - problem.c.storage.size) * problem.m**2
@@ -24,7 +26,7 @@ def _room(problem: Problem, settings: Settings, option: Option) -> int:
 def _price(problem: Problem, settings: Settings, option: Option) -> tuple[float, Schedule]:
     """For one thread, since the method decides the bits and the thread count must not."""
     method = option.method
-    alone = schedule.cut(problem, settings, method, 1, _room(problem, settings, option))
+    alone = schedule.cut(problem, settings, method, 1, _room(problem, settings, option, 1))
     cycles = cost.cycles(problem, settings.profile, method, alone, option.products)
     need = workspace.needed(problem, method.kernel, alone, method.products)
     if method.kernel.combines and need.total(2) > settings.memory:
@@ -43,7 +45,7 @@ def measuring(problem: Problem, settings: Settings) -> Plan:
     )  # fmt: skip
     cycles = 2.0 * problem.m * problem.k
     threads = max(1, min(settings.threads, int(cycles // schedule.TASK_CYCLES)))
-    return Plan(problem, kernel, Schedule(threads), products.WHOLE, cycles, 0, ())
+    return Plan(problem, kernel, Schedule(threads), products.WHOLE, cycles, 0)
 
 
 def plan(problem: Problem, settings: Settings) -> Plan:
@@ -53,9 +55,20 @@ def plan(problem: Problem, settings: Settings) -> Plan:
     }
     best = min(priced, key=lambda option: priced[option] * STRASSEN_MARGIN**option.levels)
     method = best.method
-    cut = schedule.within_budget(problem, settings, method, _room(problem, settings, best))
+    cut = schedule.within_budget(
+        problem, settings, method, _room(problem, settings, best, settings.threads)
+    )
     need = workspace.needed(problem, method.kernel, cut, method.products).total(cut.threads)
     prices: dict[str, float] = {}
     for option, cycles in priced.items():
         prices[option.title] = min(cycles, prices.get(option.title, cycles))
-    return Plan(problem, method.kernel, cut, best.products, priced[best], need, (*prices.items(),))
+    return Plan(
+        problem,
+        method.kernel,
+        cut,
+        best.products,
+        priced[best],
+        need,
+        best.title,
+        (*prices.items(),),
+    )

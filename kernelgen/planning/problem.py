@@ -78,4 +78,5 @@ class Plan:
     products: tuple[Product, ...]
     cycles: float  # estimated, of all threads together
     workspace: int  # an upper bound, in bytes
-    prices: tuple[tuple[str, float], ...]  # each method that was considered, and its cycles
+    method: str = ""
+    prices: tuple[tuple[str, float], ...] = ()  # each method that was considered, and its cycles

@@ -21,6 +21,7 @@ PASS_STEPS = 4096  # deeper passes would push a task's strip of B out of L3
 SPLIT_ENTRIES = 320 * 320  # a result with fewer entries has too few tiles to share out
 MAX_SPLITS = 256
 TASK_CYCLES = 50_000  # the least work that is worth handing to another thread
+TASK_ROWS = 1024
 STREAMS = 8  # of memory, that the prefetchers follow at once
 STREAM_BYTES = 8192  # that are read from each before the next eight begin
 
@@ -114,8 +115,10 @@ def _share_out(
     blocks, hold_a = _blocks(settings, method, parts, threads if wanted > 1 else 1)
     if wanted == 1 or method.blocking or method.kernel.reuses_a:
         return blocks, hold_a
-    if parts.n * 4 >= parts.m:
-        strips = round_up(max(wanted, ceil_div(parts.n, blocks.n)), threads)
+    # A tall strip can be cut into several tasks that each repay the packing of their B.
+    wanted_strips = ceil_div(wanted, ceil_div(parts.m, TASK_ROWS))
+    if parts.n * 4 >= parts.m and (wanted_strips == wanted or wanted_strips * blocks.n > parts.n):
+        strips = round_up(max(wanted_strips, ceil_div(parts.n, blocks.n)), threads)
         narrow = round_up(ceil_div(parts.n, strips), step.columns)
         blocks = blocks._replace(n=min(blocks.n, max(narrow, 4 * step.columns)))
     tiles = ceil_div(wanted, ceil_div(parts.n, blocks.n))

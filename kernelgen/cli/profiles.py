@@ -1,0 +1,62 @@
+"""`kernelgen profile` and `kernelgen generate`."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from kernelgen import settings
+from kernelgen.cli.inspect import ProfileOption
+from kernelgen.ops import inspection
+from kernelgen.planning.sizes import in_units
+from kernelgen.target import host
+from kernelgen.target.profile import Profile
+
+Force = Annotated[bool, typer.Option("--force", help="Replace files that are in the way.")]
+
+
+def _facts(chosen: Any) -> dict[str, Any]:
+    return {key: value for key, value in dataclasses.asdict(chosen).items() if key != "origin"}
+
+
+def profile(
+    name: Annotated[str | None, typer.Argument(help="A shipped profile or a TOML file.")] = None,
+    save: Annotated[Path | None, typer.Option(help="Write it as a TOML file to edit.")] = None,
+    force: Force = False,
+) -> None:
+    """Show what was detected on this machine, or a named profile."""
+    chosen = Profile.load(name or "host")
+    if save:
+        if save.exists() and not force:
+            raise FileExistsError(f"{save} exists. Choose another name, or pass --force.")
+        chosen.save(save)
+        print(f"Saved {chosen.name} to {save}")
+        return
+    facts = _facts(chosen)
+    facts["extensions"] = ", ".join(chosen.extensions) or "none"
+    facts["tuning"] = chosen.origin if chosen.tuning else "none"
+    missing = host.missing_features(chosen.instruction_set)
+    facts["runs here"] = f"no, for lack of {', '.join(missing)}" if missing else "yes"
+    if name is None:
+        facts["threads in use"] = settings.current().threads
+        facts["workspace budget"] = in_units(settings.current().memory)
+    for key, value in facts.items():
+        print(f"{key:18}{value}")
+    if name is None:
+        print("\nShipped profiles")
+        for shipped in map(Profile.load, Profile.shipped()):
+            print(f"  {shipped.name:16}{shipped.instruction_set.title:12}{shipped.description}")
+
+
+def generate(
+    out: Annotated[Path, typer.Option(help="The folder to write.")],
+    profile: ProfileOption = None,
+    force: Force = False,
+) -> None:
+    """Write a C library that needs no Python: sources, a header, a Makefile and a manifest."""
+    from kernelgen.ops import standalone
+
+    current = inspection.settings_for(profile)
+    names = standalone.write(out, standalone.files(current), _facts(current.profile), force)
+    print(f"Wrote {len(names)} files to {out}. Run make there.")
