@@ -7,6 +7,8 @@ from kernelgen.spec import Storage
 from kernelgen.target.isa import Isa
 
 SYMBOL = "kg_this_rank_kernel"
+# The two sides of a pair must round alike, or the result is not symmetric.
+FLAGS = ("-ffp-contract=off",)
 
 # Each kernel's template, and its title.
 _KERNELS = {

@@ -60,7 +60,7 @@ def weighted(x: Array) -> Array:
             RankKernel("weighted"),
             tasks=ceil_div(len(rows), tile),
             cycles=len(rows) * (count + 32) * 10,
-            scratch=8 * count + 64,
+            scratch=8 * (count + 32),
             observations=rows.observations,
             tile=tile,
             a=_side(rows, doubles),

@@ -72,7 +72,7 @@ def _sort(name: str, x: Array, bits: int, **fields: Any) -> bool:
         RankKernel(name, arrays.served(x.dtype), bits),
         tasks=ceil_div(rows, tile),
         cycles=rows * (count + 8) * 3 * count.bit_length(),
-        scratch=_BIN_BYTES + 8 * ((2 + together) * count + 1),
+        scratch=_BIN_BYTES + 8 * (2 + together) * (count + 16),
         observations=count,
         tile=tile,
         data=pointer(x, "char *"),

@@ -33,7 +33,7 @@ def _load(kernel: RankKernel, isa_name: str, profile_name: str) -> Any:
         _declare()
     key = repr((kernel, isa, environment.fingerprint()))
     library = kernels.interface().load(
-        f"{kernel.name}_{isa.name}", key, lambda: ranks.source(kernel, isa), isa
+        f"{kernel.name}_{isa.name}", key, lambda: ranks.source(kernel, isa), isa, ranks.FLAGS
     )
     return getattr(library, ranks.SYMBOL)
 
