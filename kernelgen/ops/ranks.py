@@ -110,7 +110,7 @@ class Ordered:
             "order": new(x.shape, np.uint32),
             "level": new(x.shape, np.uint32),
             "size": new((rows, count + 1), np.uint32),
-            "levels": np.zeros(rows, np.uint32),
+            "distinct": np.zeros((rows, 4), np.int64),
         }
         self._tables["size"][:, 0] = 0
         _sort("ordered", x, 32, a=self.fields())
@@ -132,7 +132,7 @@ class Ordered:
 
     def fields(self) -> dict[str, Any]:
         """These rows as a `kg_sorted`."""
-        tables = {name: pointer(table, "uint32_t *") for name, table in self._tables.items()}
+        tables = {name: pointer(table) for name, table in self._tables.items()}
         return {"rows": len(self), **tables}
 
 

@@ -1,12 +1,18 @@
 /* What callers and the kernels that work on sorted rows agree on. */
 
+/* The distinct values of a row: how many, and sums over them of powers of their counts. */
+typedef struct {
+    int64_t levels, squares;
+    uint64_t cubes[2]; /* one 128-bit integer */
+} kg_distinct;
+
 /* Sorted rows. Each array has `observations` entries a row, and `size` has one more. */
 typedef struct {
     int64_t rows;
-    uint32_t *order;  /* the observations by rising value, then the gaps */
-    uint32_t *level;  /* each observation's place among the distinct values, from 1; 0 at a gap */
-    uint32_t *size;   /* the number of observations at each level */
-    uint32_t *levels; /* one a row: the number of distinct values */
+    uint32_t *order; /* the observations by rising value, then the gaps */
+    uint32_t *level; /* each observation's place among the distinct values, from 1; 0 at a gap */
+    uint32_t *size;  /* the number of observations at each level */
+    kg_distinct *distinct; /* one a row */
     /* For the biweight. Each value is high + low; `low` is null where a double holds it all. */
     const double *high, *low;
 } kg_sorted;

@@ -1,7 +1,6 @@
 import _thread
 import math
 import threading
-import time
 from fractions import Fraction
 
 import numpy as np
@@ -176,8 +175,8 @@ def test_kendall_agrees_with_scipy(count):
     np.testing.assert_array_equal(n, pairwise(lambda a, b: len(a), x, x))
 
 
-@pytest.mark.parametrize("count", [65535, 65536, 90000])
-def test_kendall_counters_do_not_overflow(count):
+@pytest.mark.parametrize("count", [1023, 1024, 16384, 65535, 65536, 270000])
+def test_kendall_is_right_where_its_tree_deepens_and_its_counters_widen(count):
     x = sample(count, gaps=(0, 0, 0.05))[[0, 1, 5, 7]]
     x[0] = -np.arange(count)
     assert_close(kendall.tau(Ordered(x))[0], pairwise(scipy_kendall, x, x)[..., 0])
@@ -287,7 +286,6 @@ def test_ctrl_c_stops_a_call_and_spoils_nothing():
     rows = Ordered(x)
     before = kendall.tau(rows[:4])[0]
     threading.Timer(0.1, _thread.interrupt_main).start()
-    with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+    with kg.config(threads=2), pytest.raises(KeyboardInterrupt):
         kendall.tau(rows)
-        time.sleep(1)
     np.testing.assert_array_equal(kendall.tau(rows[:4])[0], before)
