@@ -171,3 +171,5 @@ class Schedule:
     direct: bool = False
     a_in_place: bool = False
     b_in_place: bool = False
+    a_far: bool = False
+    b_far: bool = False

@@ -70,6 +70,8 @@ typedef struct {
     int32_t direct;     /* sums are kept in C itself */
     int32_t a_in_place; /* the microkernel reads A itself */
     int32_t b_in_place;
+    int32_t a_far;      /* the packed sums of A are too many for the cache, and bypass it */
+    int32_t b_far;
 
     int32_t ways, products, group; /* `group` products are packed at a time */
     const kg_product *product;

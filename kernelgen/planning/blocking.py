@@ -9,6 +9,7 @@ from kernelgen.target.profile import Profile
 
 # ncnn has no such cap, and at K = 8 its scratch tile would be tens of MiB a thread.
 MAX_TILE_IN_L2 = 0.75
+L1_SHARE = 13 / 16
 
 
 class Blocks(NamedTuple):
@@ -29,8 +30,8 @@ def ncnn(extents: Blocks, granules: Blocks, size: int, l2: int, threads: int, co
 
 
 def deepest_in_l1(profile: Profile, step: Step) -> int:
-    """The steps for which a panel of A takes half of L1, and so can stay there."""
-    return (profile.l1d_kib << 10) // (2 * step.rows * step.size)
+    """The steps for which a panel of A can stay in L1 while a panel of B goes past."""
+    return int(L1_SHARE * (profile.l1d_kib << 10)) // ((step.rows + step.columns) * step.size)
 
 
 def for_cache(

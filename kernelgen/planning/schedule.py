@@ -152,6 +152,10 @@ def cut(problem: Problem, settings: Settings, method: Method, threads: int, room
         a_in_place=placed.a_in_place, b_in_place=placed.b_in_place,
     )  # fmt: skip
     schedule = _fit_band(problem, method, schedule, room)
+    if method.kernel.combines:
+        row, cache = method.group * pass_depth * method.kernel.step.size, settings.profile.l3_kib << 9
+        a_far, b_far = schedule.band * blocks.m * row > cache, threads * blocks.n * row > cache
+        schedule = replace(schedule, a_far=a_far, b_far=b_far)
 
     many_passes = workspace.passes(parts, schedule, method.products) > 1
     if many_passes and not (shared or schedule.direct or splits > 1):
