@@ -89,6 +89,7 @@ _CHECKS: dict[str, Any] = {
 }
 
 
+@cache
 def _threads_from_environment() -> int:
     if own := os.environ.get("KERNELGEN_NUM_THREADS"):
         return _whole("KERNELGEN_NUM_THREADS", own, 1, MAX_THREADS)
@@ -97,29 +98,39 @@ def _threads_from_environment() -> int:
     return min(MAX_THREADS, (shared.isdecimal() and int(shared)) or host.usable_cpus())
 
 
-_scoped: ContextVar[Settings | None] = ContextVar("kernelgen_settings", default=None)
 _thread_limit: int | None = None
+# The innermost `config` block's settings, and whether any enclosing block chose the threads.
+_scoped: ContextVar[tuple[Settings, bool] | None] = ContextVar("kernelgen_settings", default=None)
 
 
-@cache
-def defaults() -> Settings:
-    """The settings outside any `config` block. The environment is read once, at first use."""
-    return Settings(
-        profile=Profile.load(os.environ.get("KERNELGEN_PROFILE") or "host"),
-        threads=_thread_limit or _threads_from_environment(),
-        memory=host.memory() // 4,
-    )
+def default_threads() -> int:
+    return _thread_limit or _threads_from_environment()
 
 
 def set_default_threads(threads: int) -> None:
     """Change the thread count for the whole process, as threadpoolctl does."""
     global _thread_limit
-    _thread_limit = max(1, min(threads, MAX_THREADS))
-    defaults.cache_clear()
+    _thread_limit = max(1, min(int(threads), MAX_THREADS))
+
+
+@cache
+def defaults() -> Settings:
+    """What the environment asks for. It is read once, at first use."""
+    return Settings(
+        profile=Profile.load(os.environ.get("KERNELGEN_PROFILE") or "host"),
+        threads=_threads_from_environment(),
+        memory=host.memory() // 4,
+    )
+
+
+@lru_cache(maxsize=256)
+def _with_threads(settings: Settings, threads: int) -> Settings:
+    return settings if threads == settings.threads else settings.replace(threads=threads)
 
 
 def current() -> Settings:
-    return _scoped.get() or defaults()
+    settings, chosen = _scoped.get() or (defaults(), False)
+    return settings if chosen or not _thread_limit else _with_threads(settings, _thread_limit)
 
 
 @contextmanager
@@ -148,7 +159,8 @@ def config(
         strassen=strassen,
         integers=integers,
     )
-    token = _scoped.set(settings)
+    outer = _scoped.get()
+    token = _scoped.set((settings, threads is not None or bool(outer and outer[1])))
     try:
         yield settings
     finally:

@@ -11,6 +11,7 @@ import shutil
 import stat
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,8 @@ _CHECKSUM = "sha256"
 _DRAFT_PREFIX = "kernelgen-draft-"
 _ENTRY_NAME = re.compile(r"[\w.-]+-[0-9a-f]{24}")
 _ABANDONED_SECONDS = 3600
+_WRITABLE_BY_OTHERS = stat.S_IWGRP | stat.S_IWOTH
+_WAY_OUT = "Set KERNELGEN_CACHE_DIR to a folder with free space that only you can write."
 
 
 @dataclass(frozen=True)
@@ -34,17 +37,21 @@ class Entry:
 
 def folder() -> Path:
     chosen = os.environ.get("KERNELGEN_CACHE_DIR")
-    return Path(chosen or platformdirs.user_cache_path("kernelgen")).expanduser().absolute()
+    try:
+        return Path(chosen or platformdirs.user_cache_path("kernelgen")).expanduser().absolute()
+    except RuntimeError:  # a container's user may have no home
+        return Path(tempfile.gettempdir(), f"kernelgen-{os.geteuid()}")
 
 
-def _trusted(path: Path) -> bool:
-    """Whether code may be loaded from here: nobody else can write it, and it is not noexec."""
+def _require_trusted(path: Path) -> None:
+    """Raises unless code may be loaded from here."""
     info = path.stat()
-    return (
-        info.st_uid in (os.geteuid(), 0)
-        and not info.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-        and not os.statvfs(path).f_flag & getattr(os, "ST_NOEXEC", 0)
-    )
+    if info.st_uid not in (os.geteuid(), 0):
+        raise PermissionError(f"{path} belongs to another user")
+    if info.st_mode & _WRITABLE_BY_OTHERS:
+        raise PermissionError(f"other users can write {path}")
+    if os.statvfs(path).f_flag & getattr(os, "ST_NOEXEC", 0):
+        raise PermissionError(f"{path} is mounted noexec")
 
 
 def _digest(path: Path) -> str:
@@ -54,8 +61,9 @@ def _digest(path: Path) -> str:
 def _intact(product: Path) -> bool:
     """A truncated library would crash the loader, so every entry is checked before use."""
     try:
-        recorded = (product.parent / _CHECKSUM).read_bytes()
-        return _trusted(product.parent) and recorded == _digest(product).encode()
+        _require_trusted(product.parent)
+        _require_trusted(product)
+        return (product.parent / _CHECKSUM).read_bytes() == _digest(product).encode()
     except OSError:
         return False
 
@@ -64,9 +72,11 @@ def _store(product: Path, make: Callable[[Path], None]) -> None:
     entry = product.parent
     with tempfile.TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=entry.parent) as scratch:
         draft = Path(scratch, "entry")
-        draft.mkdir(mode=0o700)
+        draft.mkdir(mode=0o755)
         make(draft)
         (draft / _CHECKSUM).write_text(_digest(draft / product.name))
+        for path in draft.iterdir():
+            path.chmod(path.stat().st_mode & ~_WRITABLE_BY_OTHERS)
         for name in (product.name, _CHECKSUM):
             with open(draft / name, "rb") as file:
                 os.fsync(file.fileno())
@@ -75,7 +85,8 @@ def _store(product: Path, make: Callable[[Path], None]) -> None:
         except OSError:
             if not _intact(product):
                 # Mending the files one by one never takes a good library from under a reader.
-                entry.chmod(0o700)
+                entry.chmod(draft.stat().st_mode)
+                _require_trusted(entry)
                 for path in draft.iterdir():
                     path.replace(entry / path.name)
     _remove_abandoned(entry.parent)
@@ -99,16 +110,12 @@ def fetch(name: str, key: str, filename: str, make: Callable[[Path], None]) -> I
     product = root / f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}" / filename
     try:
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        cached = _trusted(root)
-        if cached and not _intact(product):
+        _require_trusted(root)
+        if not _intact(product):
             _store(product, make)
-    except OSError:
-        cached = False
-    except BuildError as error:
-        if "No space left" not in str(error):
-            raise
-        cached = False
-    if cached:
+    except OSError as error:
+        problem = error.strerror or str(error)
+    else:
         yield product
         return
     with contextlib.ExitStack() as stack:
@@ -117,9 +124,14 @@ def fetch(name: str, key: str, filename: str, make: Callable[[Path], None]) -> I
             make(private)
         except OSError as error:
             raise BuildError(
-                f"neither {root} nor the temporary folder can hold a kernel ({error}). "
-                "Set KERNELGEN_CACHE_DIR to a folder of your own with free space."
+                f"neither {root} ({problem}) nor the temporary folder ({error.strerror}) can "
+                f"hold a kernel. {_WAY_OUT}"
             ) from error
+        warnings.warn(
+            f"the kernel cache {root} is unusable ({problem}), so every process compiles its "
+            f"kernels anew. {_WAY_OUT}",
+            stacklevel=1,
+        )
         yield private / filename
 
 

@@ -1,14 +1,16 @@
 """Finding and running the system's C compiler."""
 
 import contextlib
+import errno
 import importlib.util
 import os
+import selectors
 import shlex
 import shutil
 import signal
 import subprocess
-import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -19,12 +21,15 @@ from kernelgen.target.isa import Isa
 
 TIMEOUT_SECONDS = 120
 VERSION_TIMEOUT_SECONDS = 20
+MAX_OUTPUT = 1 << 20
+_WAYS_OUT = 'Install one, set CC, or run pip install ".[compiler]" in the kernelgen folder.'
 
-# Never -ffast-math, which flushes subnormals for the whole process, and never CFLAGS.
+# Never CFLAGS, and never fast math, which loses NaNs and flushes subnormals for the whole process.
 # Under -std=c11 gcc emits no FMA without -ffp-contract=fast.
 COMMON_FLAGS = (
     "-std=c11",
     "-O2",
+    "-fno-fast-math",
     "-ffp-contract=fast",
     "-fno-math-errno",
     "-falign-loops=32",
@@ -45,32 +50,59 @@ class Compiler:
     def flags(self, isa: Isa, extra: Sequence[str] = ()) -> list[str]:
         return [*COMMON_FLAGS, *isa.flags, *(() if self.is_clang else isa.gcc_flags), *extra]
 
-    def run(self, arguments: Sequence[str], folder: Path) -> None:
-        """Run in `folder`, so that no path of the user's is ever an argument."""
-        status, output = _execute([*self.command, *arguments], TIMEOUT_SECONDS, folder)
-        if status:
-            lines = output.strip().splitlines()
-            cause = next((line for line in lines if "error" in line), " ".join(lines[-2:]))
-            raise BuildError(
-                f"{shlex.join(self.command)} failed with status {status}: {cause or 'no message'}. "
-                "kernelgen needs gcc 9 or clang 10, or later; set CC to choose another compiler."
-            )
+    def run(
+        self, arguments: Sequence[str], folder: Path, meanwhile: Callable[[], object] | None = None
+    ) -> None:
+        """Run in `folder`, so that no path of the user's is ever an argument.
+
+        A full disk raises OSError, as it would if Python had done the writing.
+        """
+        status, output = _execute([*self.command, *arguments], TIMEOUT_SECONDS, folder, meanwhile)
+        if not status:
+            return
+        for code in (errno.ENOSPC, errno.EDQUOT):
+            if os.strerror(code) in output:
+                raise OSError(code, os.strerror(code))
+        raise BuildError(
+            f"{shlex.join(self.command)} failed with status {status}: {_cause(output)}. "
+            "kernelgen needs gcc 9 or clang 10, or later; set CC to choose another compiler."
+        )
 
 
-def _execute(command: list[str], timeout: float, folder: Path | None = None) -> tuple[int, str]:
-    # Its own session lets one signal end the compiler and every program that it started.
-    with subprocess.Popen(
-        command,
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-        start_new_session=True,
-    ) as process:
+def _cause(output: str) -> str:
+    """The compiler's output up to its first error, in a few lines at most."""
+    lines = output.strip().splitlines()
+    end = next((n + 1 for n, line in enumerate(lines) if "error" in line), len(lines))
+    return " ".join(lines[:end][-3:])[-600:].rstrip(".") or "no message"
+
+
+def _execute(
+    command: list[str],
+    timeout: float,
+    folder: Path | None = None,
+    meanwhile: Callable[[], object] | None = None,
+) -> tuple[int, str]:
+    # The messages are read here and are part of cache keys, so they must not follow the locale.
+    environment = os.environ | {"LC_ALL": "C"} | ({"TMPDIR": str(folder)} if folder else {})
+    try:
+        # Its own session lets one signal end the compiler and every program that it started.
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise BuildError(f"{command[0]} cannot be started: {error.strerror}.") from None
+    with process:
         try:
-            output, _ = process.communicate(timeout=timeout)
+            if meanwhile:
+                meanwhile()
+            output = _read(process, timeout)
+            process.wait(timeout)
         except subprocess.TimeoutExpired:
             raise BuildError(
                 f"{command[0]} did not finish in {timeout} s. Set CC to another compiler."
@@ -82,21 +114,39 @@ def _execute(command: list[str], timeout: float, folder: Path | None = None) -> 
     return process.returncode, output
 
 
+def _read(process: "subprocess.Popen[bytes]", timeout: float) -> str:
+    """Not `communicate`, which after Ctrl-C waits a quarter of a second for the child to end."""
+    assert process.stdout
+    output, deadline = bytearray(), time.monotonic() + timeout
+    with selectors.DefaultSelector() as selector:
+        pipe = selector.register(process.stdout, selectors.EVENT_READ).fd
+        while (left := deadline - time.monotonic()) > 0 and selector.select(left):
+            if not (chunk := os.read(pipe, MAX_OUTPUT)):
+                return output.decode(errors="replace")
+            output += chunk[: MAX_OUTPUT - len(output)]
+    raise subprocess.TimeoutExpired(process.args, timeout)
+
+
 @cache
+def _identify(words: tuple[str, ...]) -> Compiler:
+    status, output = _execute([*words, "--version"], VERSION_TIMEOUT_SECONDS)
+    if status:
+        raise BuildError(f"`{shlex.join(words)} --version` failed: {_cause(output)}.")
+    return Compiler(words, output)
+
+
 def identify(command: str) -> Compiler | None:
     """The compiler that a shell-style command names, if it is installed."""
-    program, *arguments = [command] if shutil.which(command) else shlex.split(command)
+    try:
+        program, *arguments = [command] if shutil.which(command) else shlex.split(command)
+    except ValueError:  # a quote that is never closed
+        return None
     path = shutil.which(program)
     if path is None:
         return None
-    words = (os.path.abspath(path), *arguments)
-    try:
-        status, output = _execute([*words, "--version"], VERSION_TIMEOUT_SECONDS)
-    except OSError as error:
-        raise CompilerNotFound(f"{command} cannot be started: {error}") from None
-    if status:
-        raise CompilerNotFound(f"`{command} --version` failed. Set CC to a working compiler.")
-    return Compiler(words, output)
+    if os.path.basename(path) == "zig":  # which builds for this very CPU unless told otherwise
+        arguments.append("-mcpu=baseline")
+    return _identify((os.path.abspath(path), *arguments))
 
 
 def find(machine: str | None = None) -> Compiler:
@@ -109,13 +159,13 @@ def find(machine: str | None = None) -> Compiler:
         problem = f"CC is {chosen!r}, which is not a program on PATH. Correct it or unset it."
     else:
         candidates = ["cc", "gcc", "clang"]
-        problem = (
-            "no C compiler on PATH (tried cc, gcc, clang). Install one, set CC, "
-            'or run pip install ".[compiler]" in the kernelgen folder.'
-        )
-        if importlib.util.find_spec("ziglang"):
-            candidates.append(shlex.join([sys.executable, "-m", "ziglang", "cc"]))
-    compiler = next(filter(None, map(identify, candidates)), None)
-    if compiler is None:
-        raise CompilerNotFound(problem)
-    return compiler
+        problem = f"no C compiler on PATH (tried cc, gcc, clang). {_WAYS_OUT}"
+        if (zig := importlib.util.find_spec("ziglang")) and zig.origin:
+            candidates.append(shlex.join([str(Path(zig.origin).with_name("zig")), "cc"]))
+    for candidate in candidates:
+        try:
+            if compiler := identify(candidate):
+                return compiler
+        except BuildError as error:  # such as macOS's cc before its developer tools are installed
+            problem = f"no working C compiler: {error} {_WAYS_OUT}"
+    raise CompilerNotFound(problem)

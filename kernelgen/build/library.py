@@ -1,8 +1,8 @@
 """Building a shared library through the cache, and loading it. The only user of cffi."""
 
 import os
-import platform
 import tempfile
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,13 @@ from kernelgen.target.isa import Isa
 
 _SOURCE = "kernel.c"
 
+# Threads that want the same library wait for one build. A fork waits for it too: the child would
+# inherit modules half imported, and would hold the compiler's pipe open.
+LOADING = threading.RLock()
+os.register_at_fork(
+    before=LOADING.acquire, after_in_parent=LOADING.release, after_in_child=LOADING.release
+)
+
 
 class Interface:
     """C declarations, parsed once, and the libraries that implement them."""
@@ -23,28 +30,48 @@ class Interface:
     def __init__(self, declarations: str) -> None:
         self.ffi: Any = cffi.FFI()
         self.ffi.cdef(declarations)
+        self._libraries: dict[str, Any] = {}
 
     def load(
-        self, name: str, key: str, source: Callable[[], str], isa: Isa, flags: Sequence[str] = ()
+        self,
+        name: str,
+        key: str,
+        source: Callable[[], str],
+        isa: Isa,
+        flags: Sequence[str] = (),
+        meanwhile: Callable[[], object] | None = None,
     ) -> Any:
-        """The library `lib<name>.so`. `key` must change whenever `source()` would."""
-        cc = compiler.find()
-        arguments = [*cc.flags(isa, flags), "-shared", _SOURCE, "-o", f"lib{name}.so", "-lm"]
+        """The library `lib<name>.so`. `key` must change whenever `source()` would.
 
-        def make(folder: Path) -> None:
-            (folder / _SOURCE).write_text(source(), encoding="utf-8")
-            cc.run(arguments, folder)
+        If it has to be compiled, `meanwhile` is called while the compiler runs.
+        """
+        with LOADING:
+            cc, filename = compiler.find(), f"lib{name}.so"
+            arguments = [*cc.flags(isa, flags), "-shared", _SOURCE, "-o", filename, "-lm"]
 
-        full_key = repr((key, cc, arguments, isa.machine, host.machine(), platform.system()))
-        with cache.fetch(name, full_key, f"lib{name}.so", make) as path:
-            try:
-                # Never unloaded: the pool's threads run its code until the process ends.
-                return self.ffi.dlopen(str(path), os.RTLD_NOW | os.RTLD_NODELETE)
-            except OSError as error:
-                raise BuildError(
-                    f"{path} was built but cannot be loaded ({error}). Check that CC builds for "
-                    "this machine, and set KERNELGEN_CACHE_DIR to a folder where programs may run."
-                ) from None
+            def make(folder: Path) -> None:
+                (folder / _SOURCE).write_text(source(), encoding="utf-8")
+                cc.run(arguments, folder, meanwhile)
+                if not (folder / filename).is_file():
+                    raise BuildError(f"{cc.command[0]} wrote no library. Set CC to a C compiler.")
+
+            # A CC with -march=native builds for this CPU, whatever the other flags say.
+            cpu = sorted(host.features()) if "=native" in " ".join(cc.command) else None
+            full_key = repr((key, cc, arguments, host.machine(), host.system(), cpu))
+            if full_key not in self._libraries:
+                with cache.fetch(name, full_key, filename, make) as path:
+                    self._libraries[full_key] = self._open(path)
+            return self._libraries[full_key]
+
+    def _open(self, path: Path) -> Any:
+        try:
+            # Never unloaded: the pool's threads run its code until the process ends.
+            return self.ffi.dlopen(str(path), os.RTLD_NOW | os.RTLD_NODELETE)
+        except OSError as error:
+            raise BuildError(
+                f"{path} was built but cannot be loaded ({error}). Check that CC builds for "
+                "this machine, and set KERNELGEN_CACHE_DIR to a folder where programs may run."
+            ) from None
 
 
 def assemble(source: str, isa: Isa, flags: Sequence[str] = ()) -> str:

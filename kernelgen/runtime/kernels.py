@@ -1,35 +1,44 @@
 """Loaded kernels, and the thread pool that they share."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import threadpoolctl
 
 from kernelgen import settings
-from kernelgen.build.library import Interface
+from kernelgen.build.library import LOADING, Interface
 from kernelgen.emit import environment, unit
 from kernelgen.errors import BuildError
 from kernelgen.spec import Kernel
 from kernelgen.target import host
 from kernelgen.target.isa import ISAS
 
-_POOL = "kernelgen_pool"
+
+@cache
+def _declared() -> Interface:
+    return Interface(f"{unit.abi()}\nextern kg_kernel {unit.SYMBOL};\nkg_team kg_pool_run;")
 
 
 @cache
 def interface() -> Interface:
-    return Interface(f"{unit.abi()}\nextern kg_kernel {unit.SYMBOL};\nkg_team kg_pool_run;")
+    with LOADING:  # `cache` alone lets two threads each make one, and their types would not mix
+        return _declared()
 
 
 class _PoolController(threadpoolctl.LibController):
-    """Lets threadpoolctl, and through it joblib and scikit-learn, limit our threads."""
+    """Lets threadpoolctl limit our threads.
+
+    It finds controllers only through loaded libraries. The pool's is not loaded before the first
+    call, so this one answers for cffi's, which is.
+    """
 
     user_api = internal_api = "kernelgen"
-    filename_prefixes = (f"lib{_POOL}",)
-    check_symbols = ("kg_pool_run",)
+    filename_prefixes = ("_cffi_backend",)
+    check_symbols = ("PyInit__cffi_backend",)
 
     def get_num_threads(self) -> int:
-        return settings.defaults().threads
+        return settings.default_threads()
 
     def set_num_threads(self, num_threads: int) -> None:
         settings.set_default_threads(num_threads)
@@ -41,13 +50,17 @@ class _PoolController(threadpoolctl.LibController):
 threadpoolctl.register(_PoolController)
 
 
+def _pool(meanwhile: Callable[[], object] | None = None) -> Any:
+    source = partial(environment.render, "pool.c.j2")
+    return interface().load(
+        "kernelgen_pool", environment.fingerprint(), source, ISAS["portable"], (), meanwhile
+    )
+
+
 @cache
 def team() -> Any:
     """The C function that runs work on the pool."""
-    library = interface().load(
-        _POOL, environment.fingerprint(), lambda: environment.render("pool.c.j2"), ISAS["portable"]
-    )
-    return interface().ffi.addressof(library, "kg_pool_run")
+    return interface().ffi.addressof(_pool(), "kg_pool_run")
 
 
 @cache
@@ -55,10 +68,10 @@ def load(kernel: Kernel) -> Any:
     """The kernel's `kg_kernel`, compiled first if the cache lacks it."""
     isa, ffi = ISAS[kernel.isa], interface().ffi
     host.require_features(kernel.profile, isa, unit.features(kernel))
-    library = interface().load(
-        kernel.name, unit.key(kernel), lambda: unit.source(kernel), isa, unit.flags(kernel)
-    )
-    entry = getattr(library, unit.SYMBOL)
+    source, flags = partial(unit.source, kernel), unit.flags(kernel)
+    library = partial(interface().load, kernel.name, unit.key(kernel), source, isa, flags)
+    _pool(meanwhile=library)  # on a cold cache the two compile side by side
+    entry = getattr(library(), unit.SYMBOL)
     if entry.abi_bytes != ffi.sizeof("kg_job") + ffi.sizeof("kg_call"):
         raise BuildError(
             f"{kernel.name} lays out its structures unlike this Python. "

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-import psutil
 
 from kernelgen.errors import OutOfMemory
 from kernelgen.planning.sizes import in_units, round_up
@@ -69,9 +68,7 @@ def new_result(
 ) -> npt.NDArray[Any]:
     """An array, or at once an error if it could never be filled."""
     size = math.prod(shape) * dtype.itemsize
-    free = math.inf
-    if size > CHECKED_BYTES:
-        free = min(host.memory(), psutil.virtual_memory().available + psutil.swap_memory().free)
+    free = host.free_memory() if size > CHECKED_BYTES else size
     try:
         if size <= free:
             return np.zeros(shape, dtype) if zeroed else np.empty(shape, dtype)

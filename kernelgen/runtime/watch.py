@@ -1,7 +1,9 @@
 """Long calls into C that Ctrl-C can stop."""
 
 import contextlib
+import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -15,27 +17,35 @@ def watch(work: Callable[[], Any], call: Any, poll: Callable[[], None] | None = 
 
     An exception cancels `call`, the `kg_call` of the work. `poll` is called while it lasts.
     """
-    claim, finished = threading.Lock(), threading.Event()
+    # Plain locks, since an Event's own lock can be left held by an interrupt.
+    working, unfinished = threading.Lock(), threading.Lock()
+    unfinished.acquire()
+    failures: list[BaseException] = []
 
-    def run_once() -> None:
-        if claim.acquire(blocking=False):
+    def run(_callers: object) -> None:
+        with working:
             try:
-                work()
-            finally:
-                finished.set()
+                if not call.cancelled:
+                    work()
+            except BaseException as error:
+                failures.append(error)
+        unfinished.release()
 
     try:
         try:
-            threading.Thread(target=run_once, name="kernelgen").start()
+            # The callers' frames own the arrays and the workspace. Held by the thread, they
+            # outlive the C call even if a second interrupt cuts short the wait below.
+            threading.Thread(target=run, args=(sys._getframe(1),), name="kernelgen").start()
         except RuntimeError:  # no thread can be started
-            run_once()
-        while not finished.wait(POLL_SECONDS):
+            run(None)
+        while not unfinished.acquire(timeout=POLL_SECONDS):
             if poll:
                 poll()
     except BaseException:
         call.cancelled = 1
-        # The arrays and the workspace must outlive the C call, whatever else arrives.
-        while not (finished.is_set() or claim.acquire(blocking=False)):
+        while working.locked():
             with contextlib.suppress(KeyboardInterrupt):
-                finished.wait()
+                time.sleep(0.001)
         raise
+    if failures:
+        raise failures.pop()

@@ -1,7 +1,9 @@
 """Facts about the machine that this process runs on."""
 
+import contextlib
 import os
 import platform
+import re
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
@@ -14,18 +16,25 @@ import psutil
 
 from kernelgen.errors import UnsupportedTarget
 from kernelgen.target.isa import ISAS, Isa
+from kernelgen.target.schema import CACHE_KIB
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
 CPU0_CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
 
-# What a virtual machine that hides its caches is assumed to have, in KiB.
+# What a virtual machine that hides or invents its caches is assumed to have, in KiB.
 _DEFAULT_CACHES = {1: 32, 2: 512, 3: 0}
 
 
 def machine() -> str:
     name = platform.machine().lower()
     return {"arm64": "aarch64", "amd64": "x86_64"}.get(name, name)
+
+
+@cache
+def system() -> str:
+    """The kernel and the C library, which both decide whether a built library loads."""
+    return " ".join((platform.system(), *platform.libc_ver()))
 
 
 @cache
@@ -58,8 +67,10 @@ def best_isa() -> Isa:
 
 
 def description() -> str:
-    model = archspec.cpu.host().name
-    return f"{archspec.cpu.brand_string() or machine()} ({model})"
+    brand = ""
+    with contextlib.suppress(OSError):  # asking takes executable memory, which sandboxes refuse
+        brand = " ".join((archspec.cpu.brand_string() or "").replace("\0", " ").split())
+    return f"{brand or machine()} ({archspec.cpu.host().name})"
 
 
 def pipes() -> tuple[int, int]:
@@ -89,7 +100,8 @@ def cache_kib() -> dict[int, int]:
             for folder in CPU0_CACHES.glob("index*")
             if _read(folder / "type") != "Instruction"
         }
-    return {level: found.get(level) or size for level, size in _DEFAULT_CACHES.items()}
+    believable = {level: kib for level, kib in found.items() if kib in CACHE_KIB.get(level, ())}
+    return _DEFAULT_CACHES | believable
 
 
 def _read(path: Path) -> str:
@@ -104,8 +116,9 @@ def _cgroup_folders(controller: str) -> Iterator[Path]:
     for line in _read(OWN_CGROUPS).splitlines():
         _, controllers, group = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
-            own = Path(group.lstrip("/"))
-            yield from (CGROUP_ROOT / controllers / path for path in (own, *own.parents))
+            # Version 1 mounts each controller under its own name, whatever it shares with.
+            mount, own = CGROUP_ROOT / (controller if controllers else ""), Path(group.lstrip("/"))
+            yield from (mount / path for path in (own, *own.parents))
 
 
 def logical_cpus() -> int:
@@ -124,18 +137,29 @@ def usable_cpus() -> int:
             _read(folder / "cpu.cfs_quota_us"),
             _read(folder / "cpu.cfs_period_us"),
         )
-        if quota.isdigit():
+        if quota.isdigit() and period.isdigit():
             counts.append(max(1, int(quota) // int(period)))
     return min(counts)
+
+
+def _memory_limits() -> Iterator[tuple[Path, int]]:
+    for folder in _cgroup_folders("memory"):
+        limit = _read(folder / "memory.max") or _read(folder / "memory.limit_in_bytes")
+        if limit.isdigit():
+            yield folder, int(limit)
 
 
 @cache
 def memory() -> int:
     """Bytes of memory: the machine's, or the container's if that is less."""
-    limits = [
-        _read(folder / name)
-        for folder in _cgroup_folders("memory")
-        for name in ("memory.max", "memory.limit_in_bytes")
-    ]
     total: int = psutil.virtual_memory().total
-    return min([total, *(int(limit) for limit in limits if limit.isdigit())])
+    return min([total, *(limit for _, limit in _memory_limits())])
+
+
+def free_memory() -> int:
+    """Bytes that can still be filled, counting swap and the cache of files as free."""
+    free: list[int] = [psutil.virtual_memory().available + psutil.swap_memory().free]
+    for folder, limit in _memory_limits():
+        held = re.search(r"^(?:anon|total_rss) (\d+)$", _read(folder / "memory.stat"), re.MULTILINE)
+        free.append(max(0, limit - int(held[1] if held else 0)))
+    return min(free)

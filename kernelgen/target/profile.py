@@ -61,7 +61,11 @@ class Profile:
     @staticmethod
     def host() -> Profile:
         """This machine, with the tuning that `kernelgen tune` saved for it, if any."""
-        detected, path = detect(), tuning_path()
+        detected = detect()
+        try:
+            path = tuning_path()
+        except RuntimeError:  # a container's user may have no home
+            return detected
         if not os.path.isfile(path):
             return detected
         try:

@@ -17,7 +17,8 @@ else:
     import tomli as tomllib
 
 VERSION = 1
-MAX_BYTES = 64 << 10
+MAX_BYTES = 8 << 10  # the parser is quadratic in the parts of a dotted key
+CACHE_KIB = {1: range(4, 4097), 2: range(32, (1 << 18) + 1), 3: range((1 << 23) + 1)}
 
 
 class Rule(NamedTuple):
@@ -32,6 +33,10 @@ def _whole(low: int, high: int, required: bool = False) -> Rule:
         f"a whole number from {low} to {high}",
         required,
     )
+
+
+def _cache(level: int, required: bool = False) -> Rule:
+    return _whole(CACHE_KIB[level][0], CACHE_KIB[level][-1], required)
 
 
 def _one_of(*names: str) -> Rule:
@@ -65,9 +70,9 @@ _PROFILE = {
     "description": _text(r"[^\x00-\x1f\x7f]{0,200}", "one line of up to 200 characters"),
     "isa": _one_of(*ISAS),
     "extensions": _list(_text(r"\w+", "a CPU feature"), 0, 8),
-    "l1d_kib": _whole(4, 1 << 12, required=True),
-    "l2_kib": _whole(32, 1 << 18, required=True),
-    "l3_kib": _whole(0, 1 << 23),
+    "l1d_kib": _cache(1, required=True),
+    "l2_kib": _cache(2, required=True),
+    "l3_kib": _cache(3),
     "cores": _whole(1, 8192),
     "threads": _whole(1, 8192),
     "fma_pipes": _whole(1, 8),
@@ -101,6 +106,9 @@ def check_profile(table: Mapping[str, Any]) -> None:
     _check(table, _PROFILE)
     for entry in table.get("tuning", ()):
         _check(entry, _TUNING, "tuning.")
+    tuned = [entry["arithmetic"] for entry in table.get("tuning", ())]
+    if len(set(tuned)) < len(tuned):
+        raise ProfileError("two [[tuning]] tables have the same arithmetic; keep one.")
     known = ISAS[table["isa"]].extensions
     if unknown := set(table.get("extensions", ())) - known:
         raise ProfileError(
