@@ -146,8 +146,12 @@ def _weigh(count: int, ddof: int, fweights: Any, aweights: Any) -> tuple[Array |
     weights, a = _weights(count, fweights, aweights)
     if weights is None:
         return None, count - ddof
-    total, greatest = weights.sum(), weights.max()
-    return weights / greatest, float((total - ddof * (weights * a).sum() / total) / greatest)
+    # The divisor is sum(w * (total - ddof * a)) / total. Leaving the greatest weight out of the
+    # total until the end stops that difference from cancelling.
+    greatest = weights.max()
+    rest = np.delete(weights, weights.argmax()).sum()
+    weights = weights / greatest
+    return weights, float((weights * (greatest - ddof * a + rest)).sum() / (greatest + rest))
 
 
 def _result_type(blocks: tuple[Array, ...], dtype: Any, out: Array | None) -> DType:
