@@ -256,6 +256,12 @@ def _by_numpy(
     return np.atleast_2d(np.cov(data, ddof=0, aweights=weights) * (total * factor))
 
 
+def _as_complex(block: Array) -> Array:
+    if block.dtype.kind in "iu" and block.itemsize == 8:  # a float would lose their last digits
+        block = (block - block.min(axis=1, keepdims=True)).astype(np.uint64)
+    return block.astype(np.result_type(block, np.complex64), copy=False)
+
+
 def _fill(
     recipe: Recipe,
     blocks: tuple[Array, ...],
@@ -283,7 +289,7 @@ def _fill(
 
     y = blocks[1]
     if (x.dtype.kind == "c") != (y.dtype.kind == "c"):
-        x, y = (block.astype(np.result_type(block, np.complex64), copy=False) for block in blocks)
+        x, y = map(_as_complex, blocks)
     if x.dtype == y.dtype and (x.size + y.size <= 1 << 16 or n <= 8):
         # One small copy is quicker than three jobs, and few rows fill one panel between them.
         standardised.triangle(np.concatenate((x, y)), result, place, recipe, current, roots, call)
