@@ -38,11 +38,12 @@ class Expression(NamedTuple):
 def einsum(*operands: Any, out: Array | None = None, **options: Any) -> Any:
     """`numpy.einsum`, with each pair of operands contracted where it lies.
 
-    The result is in C order. `optimize` is accepted and ignored, since an order of contraction
-    is always chosen. A call with `dtype`, `order` or `casting` goes to NumPy.
+    The result is in C order, unless every operand is in Fortran order: then their indices keep
+    that order in memory. An order of contraction is always chosen, whatever `optimize` says.
+    A call with `dtype`, `order` or `casting` goes to NumPy.
     """
     arrays.refuse_masks(*operands, out)
-    options.pop("optimize", None)
+    optimize = options.pop("optimize", False)
     subscripts, inputs = _split(operands)
     found = dtype = None
     if subscripts is not None and len(inputs) > 1 and not options:
@@ -50,17 +51,27 @@ def einsum(*operands: Any, out: Array | None = None, **options: Any) -> Any:
         found = parse(subscripts, tuple(x.shape for x in inputs)) if dtype else None
     if found is None or dtype is None or not (out is None or _accepts(out, found.shape, dtype)):
         # NumPy serves the call, or names what is wrong with it.
-        return np.einsum(*operands, out=out, optimize=len(inputs) > 2, **options)
+        # Pair by pair it would hold intermediates in the pair's type, so they must all have one.
+        alike = len({x.dtype for x in (*inputs, out) if isinstance(x, np.ndarray)}) == 1
+        optimize = optimize or (len(inputs) > 2 and alike and not options)
+        return np.einsum(*operands, out=out, optimize=optimize, **options)
+
+    in_memory = found.output
+    if out is None and all(x.flags.fnc for x in inputs):
+        fastest_first = dict.fromkeys(label for labels in found.inputs for label in labels)
+        in_memory = tuple(label for label in reversed(fastest_first) if label in found.output)
 
     pending = list(zip(inputs, found.inputs, strict=True))
     for positions in found.order:
         (a, a_labels), (b, b_labels) = (pending.pop(p) for p in sorted(positions, reverse=True))
         later = {*found.output, *(label for _, labels in pending for label in labels)}
         kept = tuple(label for label in dict.fromkeys(b_labels + a_labels) if label in later)
-        labels = kept if pending else found.output
+        labels = kept if pending else in_memory
         target = None if pending or out is None or arrays.needs_temporary(out, a, b) else out
         pending.append((_pair(b, b_labels, a, a_labels, labels, dtype, target), labels))
     result = pending[0][0]
+    if in_memory != found.output:
+        return result.transpose([in_memory.index(label) for label in found.output])
     if out is None:
         return result if found.shape else result[()]
     if result is not out:
