@@ -171,5 +171,8 @@ class Schedule:
     direct: bool = False
     a_in_place: bool = False
     b_in_place: bool = False
+    a_ahead: int = 0
+    b_ahead: int = 0
+    a_bytes: int = 0
     a_far: bool = False
     b_far: bool = False

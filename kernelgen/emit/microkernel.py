@@ -39,7 +39,8 @@ class Function:
     unrolled: Lines
     single: Lines
     corrections: list[tuple[str, list[tuple[int, int]]]]
-    c_lines: list[int]
+    a_lines: list[int]  # the cache lines of one step of A, in bytes
+    c_lines: list[int]  # and of one column of C, in numbers
 
     @property
     def registers(self) -> list[str]:
@@ -171,5 +172,6 @@ class Microkernel:
             unrolled=unrolled,
             single=[] if self.trailer else self._step(vectors, 0),
             corrections=[(total.name, self._corrections(total)) for total in sums if pairs],
+            a_lines=[*range(0, vectors * self.vector.size, 64)],
             c_lines=[*range(0, length, 64 // self._sum_bytes)],
         )

@@ -53,3 +53,16 @@ def for_cache(
     n = round_down(min(l2 * 7 // (16 * step.size * k), 2 * blocks.n), step.columns)
     m = round_down(2 * math.isqrt(l2 // (3 * step.size)), step.rows)
     return Blocks(even_out(extents.m, m, step.rows), even_out(extents.n, n, step.columns), k), True
+
+
+def for_direct(profile: Profile, step: Step, extents: Blocks) -> Blocks:
+    """For sums kept in C, whose tile cannot stay in cache: B's panel is held in L1, A's block has
+    L2 to itself, and K is deep, so that C is visited seldom and along its rows."""
+    deepest = (profile.l1d_kib << 10) * 3 // (8 * step.columns * step.size)
+    k = even_out(extents.k, round_down(deepest, 4), 4)
+    m = (profile.l2_kib << 10) // (2 * step.size * k)
+    return Blocks(
+        even_out(extents.m, round_down(m, step.rows), step.rows),
+        even_out(extents.n, round_up(2 * m, step.columns), step.columns),
+        k,
+    )

@@ -12,10 +12,11 @@ from kernelgen.planning.workspace import Parts
 from kernelgen.spec import Product, Schedule
 from kernelgen.target.profile import Profile
 
-READ = 1.3  # from the input, through the prologue
-ADD = 0.45  # one term of a sum, in cache
-WRITE = 1.0  # eight bytes of a packed panel
-VISIT = 2.0  # a kept plane, from memory and back
+READ = 1.7  # from the input, through the prologue
+ADD = 0.2  # one term of a sum, in cache
+WRITE = 3.5  # eight bytes of a packed panel, and their first use
+PLANE = 0.8  # adding a product to a plane
+VISIT = 1.0  # a kept plane, from memory and back
 EXPORT = 4.0
 CALL = 45  # starting and ending a microkernel
 
@@ -47,6 +48,6 @@ def cycles(
 
     depth_passes = ceil_div(parts.depth, schedule.pass_depth)
     kept = workspace.passes(parts, schedule, len(listed)) > 1 and schedule.shared
-    per_entry = depth_passes * (2 * ADD * terms + VISIT * visited * (kept and not schedule.direct))
+    per_entry = depth_passes * (PLANE * terms + VISIT * visited * (kept and not schedule.direct))
     export = (EXPORT + 2 * method.kernel.combines) * problem.entries * problem.c.storage.parts
     return problem.batch * (multiply + pack + share * parts.m * parts.n * per_entry + export)

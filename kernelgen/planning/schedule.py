@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kernelgen.errors import PlanError
-from kernelgen.planning import blocking, microtile, workspace
+from kernelgen.planning import blocking, microtile, placement, workspace
 from kernelgen.planning.blocking import Blocks
 from kernelgen.planning.placement import Placement
 from kernelgen.planning.problem import Problem
@@ -45,6 +45,8 @@ def _blocks(settings: Settings, method: Method, parts: Parts, threads: int) -> t
     extents = Blocks(parts.m, parts.n, parts.depth // step.group)
     granules = Blocks(step.rows, step.columns, 1)
     blocks, hold_a = blocking.for_cache(settings.profile, step, extents, threads, method.most_steps)
+    if method.placed.direct and blocks.k < extents.k:
+        blocks, hold_a = blocking.for_direct(settings.profile, step, extents), False
     if given := method.blocking or method.tuned:
         steps = min(ceil_div(given[2], step.group), method.most_steps)
         blocks = Blocks(*map(round_up, (*given[:2], steps), granules))
@@ -149,7 +151,7 @@ def cut(problem: Problem, settings: Settings, method: Method, threads: int, room
         band=tiles, span=tiles, shared=shared, hold_a=hold_a, ways=method.ways, group=method.group,
         batch_run=max(1, min(int(TASK_CYCLES // per_matrix), ceil_div(problem.batch, threads))),
         direct=placed.direct and splits == 1,
-        a_in_place=placed.a_in_place, b_in_place=placed.b_in_place,
+        **placement.reading(problem, method.kernel.step, placed, block_k),
     )  # fmt: skip
     schedule = _fit_band(problem, method, schedule, room)
     if method.kernel.combines:
