@@ -8,7 +8,9 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-StepKind = Literal["fma", "winograd", "complex", "integer", "dot", "complex_dot"]
+StepKind = Literal[
+    "fma", "winograd", "complex", "integer", "dot", "complex_dot", "axpy", "complex_axpy"
+]
 
 
 class Storage(NamedTuple):
@@ -52,9 +54,10 @@ class Step:
         return 2 if self.kind.startswith("complex") else 1
 
     @property
-    def along_k(self) -> bool:
-        """Whether its vectors run along K, so that nothing is packed."""
-        return self.kind.endswith("dot")
+    def form(self) -> str:
+        """A "tile" of registers, or one of the forms for few columns, which pack nothing."""
+        form = self.kind.removeprefix("complex_")
+        return form if form in ("dot", "axpy") else "tile"
 
     @property
     def size(self) -> int:
@@ -174,5 +177,6 @@ class Schedule:
     a_ahead: int = 0
     b_ahead: int = 0
     a_bytes: int = 0
+    c_bytes: int = 0
     a_far: bool = False
     b_far: bool = False

@@ -66,6 +66,7 @@ typedef struct {
     int64_t batch_run;                 /* matrices of the batch in a task */
     int64_t a_ahead, b_ahead;          /* bytes by which operands in place are prefetched */
     int64_t a_bytes;                   /* of A, if it has no holes: vectors may run past a row's end */
+    int64_t c_bytes;                   /* of C, if all are overwritten and its pages are worth touching first */
     int32_t threads;
     int32_t shared;     /* A is packed once for a band, not by each task */
     int32_t hold_a;     /* a panel of A stays in L1 while B's go past, not the reverse */

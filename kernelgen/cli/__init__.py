@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from kernelgen.cli import cache, inspect, measure, profiles
+from kernelgen.cli import cache, corr, inspect, measure, profiles
 from kernelgen.errors import KernelgenError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 for command in (
     measure.demo,
+    corr.corr,
     profiles.profile,
     inspect.explain,
     inspect.source,

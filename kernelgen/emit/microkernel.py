@@ -51,8 +51,8 @@ def _sum(vector: int, column: int) -> str:
     return f"c{vector}_{column}"
 
 
-class DotKernel:
-    """A microkernel whose vectors run along K."""
+class VectorKernel:
+    """A microkernel for very few columns: dot products along K, or sums of multiples of A."""
 
     def __init__(self, kernel: Kernel) -> None:
         step, number = kernel.step, Storage(kernel.step.arithmetic)
@@ -63,7 +63,9 @@ class DotKernel:
             step.parts,
         )
         self.vector = Vector.holding(number, ISAS[kernel.isa].vector_bytes // number.size)
-        # Each product takes turns among enough accumulators to hide the latency of an FMA.
+        self.element = Vector.holding(number, step.parts)
+        self.depth = 8 if step.columns * step.parts == 1 else 4
+        # Each dot product takes turns among enough accumulators to hide the latency of an FMA.
         self.turns = min(4, max(1, 8 // (step.rows * step.columns * step.parts)))
 
 

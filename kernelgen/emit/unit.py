@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from kernelgen.emit import vectors
 from kernelgen.emit.environment import TEMPLATES, fingerprint, macros, render
-from kernelgen.emit.microkernel import DotKernel, Microkernel
+from kernelgen.emit.microkernel import Microkernel, VectorKernel
 from kernelgen.emit.vectors import Vector
 from kernelgen.spec import Kernel, Storage
 from kernelgen.target.isa import ISAS
@@ -25,6 +25,8 @@ _STEPS = {
     "complex": "interleaved complex multiply-adds",
     "integer": "exact integer dot products",
     "dot": "dot products along K",
+    "axpy": "multiples of A added to C",
+    "complex_axpy": "complex multiples of A added to C",
     "complex_dot": "complex dot products along K",
 }
 # Spread by the golden angle, and a prime number of them so that K blocks differ.
@@ -114,11 +116,15 @@ def source(kernel: Kernel, *, symbol: str = SYMBOL, header: str | None = None) -
     standardises = kernel.prologue == "standardise"
     vocabulary = ISAS[kernel.isa].vocabulary
     isa = macros("isa/portable.j2") | macros(f"isa/{vocabulary}.j2")
-    step = DotKernel(kernel) if kernel.step.along_k else Microkernel(kernel)
+    step = Microkernel(kernel) if kernel.step.form == "tile" else VectorKernel(kernel)
     sums = _full_vector(kernel, kernel.sums)
     work = _full_vector(kernel, "float64" if standardises else kernel.step.arithmetic)
     packed = (
-        "" if kernel.step.along_k else "a" if kernel.reuses_a or not kernel.multiplies else "ab"
+        ""
+        if kernel.step.form != "tile"
+        else "a"
+        if kernel.reuses_a or not kernel.multiplies
+        else "ab"
     )
     body = render(
         "unit.c.j2",

@@ -92,6 +92,8 @@ def arrange(
         along_k &= len(_ordered(m, A, C)) <= 1 and len(_ordered(n, B, C)) <= 1
     if along_k or (_size(few) < lanes and _runs(many, operand, types[operand].size)):
         swapped = operand == B
+    elif not few and _nearest(k, operand) < _nearest(many, operand):
+        swapped = operand == A  # short rows times a vector: broadcasting them beats transposing
     if swapped:
         dims, types = [dim.swapped() for dim in dims], (types[B], types[A], types[C])
 

@@ -168,6 +168,8 @@ def _single_product(problem: Problem, settings: Settings) -> Method:
     reuses_a = _reuses_a(problem, settings)
     if problem.along_k:
         step = microtile.along_k(problem.arithmetic, problem.is_complex, problem.m, problem.n)
+    elif placement.suits_axpy(problem) and not (settings.microtile or reuses_a):
+        step = microtile.along_rows(problem.arithmetic, problem.is_complex, problem.n)
     elif problem.is_complex:
         step = _fitting_step(problem, settings, _complex_steps(problem, settings))
     else:

@@ -31,9 +31,14 @@ def registers(profile: Profile, step: Step) -> int:
 
 def cycles(profile: Profile, step: Step, vectors: int | None = None) -> float:
     """Of one K step of the microkernel, or of its narrow form with this many vectors."""
-    if step.along_k:
+    if step.form != "tile":
         numbers = profile.instruction_set.vector_bytes // step.size
-        return (step.rows + 1) * step.columns * step.parts / (numbers * profile.fma_pipes)
+        return (
+            (step.rows + (step.form == "dot"))
+            * step.columns
+            * step.parts
+            / (numbers * profile.fma_pipes)
+        )
     pairs = step.kind == "winograd" and vectors in (None, step.vectors)
     vectors = vectors or step.vectors
     operations: float = vectors * step.columns
@@ -92,6 +97,11 @@ def along_k(arithmetic: str, is_complex: bool, m: int, n: int) -> Step:
     if is_complex:
         return Step("complex_dot", arithmetic, 1, rows, 1)
     return Step("dot", arithmetic, 1, rows, columns)
+
+
+def along_rows(arithmetic: str, is_complex: bool, n: int) -> Step:
+    """The step that adds multiples of a long A to each of `n` columns."""
+    return Step("complex_axpy" if is_complex else "axpy", arithmetic, 1, 1, n)
 
 
 def forced(

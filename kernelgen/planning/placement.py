@@ -6,34 +6,46 @@ from kernelgen.planning.problem import Operand, Problem
 from kernelgen.spec import Step, Storage
 from kernelgen.target.profile import Profile
 
-REUSES = 16
+REUSES = 16  # of a panel, beyond which packing it pays
+AXPY_COLUMNS = 3
+AXPY_ROWS = 64
 
 
 class Placement(NamedTuple):
     direct: bool = False
     a_in_place: bool = False
     b_in_place: bool = False
-    streams: bool = False  # an operand in place is far apart along K, so K blocks are shallow
 
 
-def _plain(operand: Operand, step: Step) -> bool:
+def _plain(operand: Operand, arithmetic: str) -> bool:
     """Whether two strides reach every element, and it already has the microkernel's type."""
     rows, depth, _ = operand.view
     return (
         operand.aligned
-        and operand.storage.real == Storage(step.arithmetic)
+        and operand.storage.real == Storage(arithmetic)
         and len(rows.strides) == len(depth.strides) == 1
     )
 
 
-def _runs_along_rows(operand: Operand, step: Step) -> bool:
-    return _plain(operand, step) and operand.view.rows.strides[0] == operand.storage.size
+def _runs_along_rows(operand: Operand, arithmetic: str) -> bool:
+    return _plain(operand, arithmetic) and operand.view.rows.strides[0] == operand.storage.size
+
+
+def suits_axpy(problem: Problem) -> bool:
+    """Whether A is long and runs along its rows, and B is so narrow that it fits the registers."""
+    few = problem.n * problem.a.storage.parts <= AXPY_COLUMNS and problem.m >= AXPY_ROWS
+    readable = _runs_along_rows(problem.a, problem.arithmetic) and _plain(
+        problem.b, problem.arithmetic
+    )
+    return few and readable and problem.prologue == "copy" and not problem.triangle
 
 
 def _dense_bytes(operand: Operand) -> int:
     """The size of an operand whose elements fill memory from its first on; otherwise 0."""
     size = operand.storage.size
-    for stride, extent in sorted((s, e) for axis in operand.view for e, s in zip(*axis, strict=True)):
+    for stride, extent in sorted(
+        (s, e) for axis in operand.view for e, s in zip(*axis, strict=True)
+    ):
         if extent > 1 and stride != size:
             return 0
         size *= extent
@@ -50,6 +62,15 @@ def _ahead(operand: Operand, width: int, block_k: int) -> int:
     return depth.strides[0] * block_k
 
 
+def touched_first(problem: Problem) -> int:
+    """The bytes of a large result that is written whole, by tasks that each reach all over it."""
+    rows, depth, _ = problem.c.view
+    whole = (rows.size, depth.size) == (problem.m, problem.n) and problem.sink == "dense"
+    scattered = problem.triangle or len(rows.strides) > 1
+    size = _dense_bytes(problem.c) if whole and scattered else 0
+    return size if size >= 8 << 20 else 0
+
+
 def reading(problem: Problem, step: Step, placed: Placement, block_k: int) -> dict[str, Any]:
     """The fields of the schedule that describe operands in place."""
     return {
@@ -64,8 +85,12 @@ def reading(problem: Problem, step: Step, placed: Placement, block_k: int) -> di
 def choose(problem: Problem, profile: Profile, step: Step, enabled: bool) -> Placement:
     if problem.prologue != "copy" or not enabled:
         return Placement()
-    direct = _runs_along_rows(problem.c, step) and not problem.triangle and problem.real_factors
-    if step.along_k:
+    direct = (
+        _runs_along_rows(problem.c, step.arithmetic)
+        and not problem.triangle
+        and problem.real_factors
+    )
+    if step.form != "tile":
         return Placement(direct, True, True)
 
     def compact(operand: Operand) -> bool:
@@ -74,8 +99,7 @@ def choose(problem: Problem, profile: Profile, step: Step, enabled: bool) -> Pla
 
     # Packing pays only if a panel is then used many times.
     a, b = problem.a, problem.b
-    a_fits = _runs_along_rows(a, step) and not problem.conjugate
-    streams = a_fits and not compact(a) and problem.n <= step.columns
-    a_in_place = a_fits and problem.n <= REUSES * step.columns and (compact(a) or streams)
-    b_in_place = _plain(b, step) and problem.m <= REUSES * step.rows and compact(b)
-    return Placement(direct, a_in_place, b_in_place, streams)
+    a_fits = _runs_along_rows(a, step.arithmetic) and not problem.conjugate
+    a_in_place = a_fits and problem.n <= REUSES * step.columns and compact(a)
+    b_in_place = _plain(b, step.arithmetic) and problem.m <= REUSES * step.rows and compact(b)
+    return Placement(direct, a_in_place, b_in_place)

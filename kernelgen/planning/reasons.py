@@ -53,10 +53,12 @@ def _step(plan: Plan, settings: Settings) -> Choice:
         return Choice(
             "step", step.dot, "the data holds only small whole numbers, so sums are exact"
         )
-    if step.along_k:
+    if step.form == "dot":
         return Choice(
             "step", "dot products", "too few columns to reuse a panel, so vectors run along K"
         )
+    if step.form == "axpy":
+        return Choice("step", "multiples of A", "so few columns that B fits the registers")
     if step.kind == "complex":
         return Choice(
             "step", "interleaved complex FMA", "the two parts stay side by side, as in memory"
@@ -79,8 +81,8 @@ def _step(plan: Plan, settings: Settings) -> Choice:
 
 def _microtile(plan: Plan, settings: Settings) -> Choice:
     step, profile = plan.kernel.step, settings.profile
-    if step.along_k:
-        reason = "one accumulator, or several in turn, for each dot product"
+    if step.form != "tile":
+        reason = "as many columns as B has, or as the registers allow"
     else:
         reason = (
             f"{step.vectors * step.columns} accumulators, "
@@ -133,7 +135,7 @@ def _fits(plan: Plan, settings: Settings) -> Iterator[Choice]:
         ("L2", profile.l2_kib, in_l2),
         ("L3", profile.l3_kib, {"the threads' strips of B": strips}),
     ):
-        if kib and not step.along_k:
+        if kib and step.form == "tile":
             share = sum(contents.values()) / (kib << 10)
             listed = ", ".join(f"{what} {in_units(size)}" for what, size in contents.items())
             rest = "; what does not fit is prefetched" * (share > 1)

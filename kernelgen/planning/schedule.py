@@ -21,9 +21,10 @@ PASS_STEPS = 4096  # deeper passes would push a task's strip of B out of L3
 SPLIT_ENTRIES = 320 * 320  # a result with fewer entries has too few tiles to share out
 MAX_SPLITS = 256
 TASK_CYCLES = 50_000  # the least work that is worth handing to another thread
+LONGEST_TASK_CYCLES = 10e6
 TASK_ROWS = 1024
-STREAMS = 8  # of memory, that the prefetchers follow at once
-STREAM_BYTES = 8192  # that are read from each before the next eight begin
+SHALLOWEST = 48
+RUN_BYTES = 32 << 10  # of one row, that the forms for few columns read without a break
 
 
 class Method(NamedTuple):
@@ -58,13 +59,16 @@ def _blocks(settings: Settings, method: Method, parts: Parts, threads: int) -> t
         blocks = Blocks(*fit)
     elif kernel.reuses_a:
         blocks = blocks._replace(m=parts.m, n=parts.n)
-    elif step.along_k:
-        blocks = Blocks(
-            min(parts.m, 256), parts.n, even_out(extents.k, 2 * STREAM_BYTES // step.size, 64)
-        )
-    elif method.placed.streams:
-        rows = even_out(parts.m, round_down(STREAM_BYTES // step.size, step.rows), step.rows)
-        blocks, hold_a = Blocks(rows, parts.n, min(extents.k, STREAMS)), False
+    elif step.form == "dot":
+        depth = even_out(extents.k, RUN_BYTES // step.size, 64)
+        blocks = Blocks(min(parts.m, 256), parts.n, depth)
+    elif step.form == "axpy":
+        rows = even_out(parts.m, RUN_BYTES // (step.size * parts.n), 16)
+        blocks = Blocks(rows, parts.n, min(extents.k, 256))
+    elif method.placed.a_in_place and extents.k > 2 * blocks.k:
+        # Strided rows share few cache sets, so the whole block of A must fit L1.
+        deepest = max(SHALLOWEST, (settings.profile.l1d_kib << 9) // (parts.m * step.size))
+        blocks = blocks._replace(k=min(blocks.k, deepest))
     return blocks._replace(k=round_up(blocks.k * step.group, kernel.depth_granule)), hold_a
 
 
@@ -79,13 +83,13 @@ def _matrix_cycles(problem: Problem, settings: Settings, method: Method, parts: 
 
 def _splits(problem: Problem, method: Method, parts: Parts, cycles: float) -> int:
     few_tiles = problem.m * problem.n <= SPLIT_ENTRIES and (
-        max(problem.m, problem.n) <= (4096 if method.placed.streams else 320)
+        max(problem.m, problem.n) <= (2048 if method.kernel.step.form == "axpy" else 320)
     )
     if not few_tiles or problem.batch > 16:
         return 1
     steps = parts.depth // method.kernel.step.group
     # A few short splits occupy a few cores; many need enough depth to hide their reduction.
-    deep = 200 if problem.triangle or method.placed.streams else 1024
+    deep = 200 if problem.triangle or method.kernel.step.form == "axpy" else 1024
     wanted = min(max(min(steps // deep, 8), steps // 2048), int(cycles // TASK_CYCLES), MAX_SPLITS)
     return max(1, wanted - wanted % 2)
 
@@ -99,7 +103,9 @@ def _order_of_sums(
     split = round_up(ceil_div(parts.depth, splits), kernel.depth_granule)
     block = _blocks(settings, method, parts._replace(depth=split), 1)[0].k
     steps = PASS_STEPS
-    if splits > 1 or min(problem.m, problem.n) <= 128:
+    if step.form != "tile":
+        steps = block if step.form == "dot" else 4 * block
+    elif splits > 1 or min(problem.m, problem.n) <= 128:
         # Panels that are used only a few times should be used while they are still in L2.
         rows = min(parts.m, 256) * (not placed.a_in_place) + min(parts.n, 256) * (
             not placed.b_in_place
@@ -128,6 +134,11 @@ def _share_out(
     return blocks._replace(m=min(blocks.m, short)), hold_a
 
 
+def _batch_run(problem: Problem, threads: int, cycles: float) -> int:
+    """Long runs keep two threads from reaching one new page of the result together."""
+    return max(1, min(int(LONGEST_TASK_CYCLES // cycles), ceil_div(problem.batch, 4 * threads)))
+
+
 def cut(problem: Problem, settings: Settings, method: Method, threads: int, room: int) -> Schedule:
     """The schedule for up to `threads` threads that share about `room` bytes."""
     parts, placed = Parts.of(problem, method.kernel, method.ways), method.placed
@@ -149,13 +160,17 @@ def cut(problem: Problem, settings: Settings, method: Method, threads: int, room
     schedule = Schedule(
         threads, blocks.m, blocks.n, block_k, pass_depth, split_depth,
         band=tiles, span=tiles, shared=shared, hold_a=hold_a, ways=method.ways, group=method.group,
-        batch_run=max(1, min(int(TASK_CYCLES // per_matrix), ceil_div(problem.batch, threads))),
+        batch_run=_batch_run(problem, threads, per_matrix),
         direct=placed.direct and splits == 1,
+        c_bytes=placement.touched_first(problem) if threads > 1 else 0,
         **placement.reading(problem, method.kernel.step, placed, block_k),
     )  # fmt: skip
     schedule = _fit_band(problem, method, schedule, room)
     if method.kernel.combines:
-        row, cache = method.group * pass_depth * method.kernel.step.size, settings.profile.l3_kib << 9
+        row, cache = (
+            method.group * pass_depth * method.kernel.step.size,
+            settings.profile.l3_kib << 9,
+        )
         a_far, b_far = schedule.band * blocks.m * row > cache, threads * blocks.n * row > cache
         schedule = replace(schedule, a_far=a_far, b_far=b_far)
 
