@@ -26,7 +26,8 @@ typedef struct {
     const double *given, *given_p; /* a block that is already computed: [i * rows of B + j] */
 
     double threshold;
-    double margin;       /* the most by which a tile's value differs from the recomputed one */
+    double per_unit;     /* a tile that only screens holds about this times r */
+    double margin;       /* the most by which that r differs from the recomputed one */
     int64_t unit_length; /* of a row of `unit`, a multiple of 32 */
     int64_t columns, symmetric;
     int64_t capacity; /* of `pairs`, or of each variable's heap in it */

@@ -1,9 +1,9 @@
 """Finding strong pairs from 16-bit copies of the rows, which multiply about three times faster.
 
-Rounding moves each value of a row by at most half a step, so it turns the row by an angle whose
-sine is at most sqrt(k) / 2 over the row's norm in steps; centring again only lessens that. A
-correlation is the cosine of an angle, so it moves by no more than its two rows turn. The sink
-recomputes, in float64, every pair that comes within that margin of mattering.
+Rows of norm 1 are rounded to whole steps. Each value moves by at most half a step, so a row moves
+by at most e = step * sqrt(k) / 2, and by Cauchy and Schwarz a product of two rows moves by at most
+(1 + e_a)(1 + e_b) - 1. The sink recomputes, in float64, every pair that comes within that margin
+of mattering.
 """
 
 import math
@@ -16,9 +16,9 @@ from kernelgen.ops.correlation.outputs import Block
 from kernelgen.ops.standardised import Place, Recipe, Rows
 from kernelgen.planning.sizes import round_up
 from kernelgen.runtime.job import Array
-from kernelgen.settings import Settings
+from kernelgen.runtime.statistics import Statistics
 
-STEPS = 2000  # to a row's greatest deviation; 32-bit sums then hold 500 products
+STEPS = 2000  # to the greatest deviation; 32-bit sums then hold 500 products
 LEAST_VARIABLES = 1500  # on each side; with fewer the copies cost more than they save
 MOST_SURVIVORS = 0.02  # of the pairs; recomputing one costs as much as screening twenty
 SAMPLE = 128
@@ -31,39 +31,37 @@ class Copies(NamedTuple):
     rounded: Rows
 
 
-def _peaks(rows: Rows) -> Array:
-    """The greatest deviation of each row once it has norm 1, or 0 if it is unusable."""
+def _step(rows: Rows) -> float:
+    """The step that puts the greatest deviation of any row of norm 1 at STEPS."""
     mean, scale = rows.stats["mean"], rows.stats["scale"]
     with np.errstate(all="ignore"):
-        reach = np.maximum(rows.stats["greatest"] - mean, mean - rows.stats["least"])
-        return np.where(scale != 0, reach * scale, 0)
+        peaks = np.maximum(rows.stats["greatest"] - mean, mean - rows.stats["least"]) * scale
+    return float(np.max(peaks, where=scale != 0, initial=1e-9)) / STEPS
 
 
-def _turn(rows: Rows) -> float:
-    """The greatest angle by which rounding may turn one of the rows."""
-    sine = _peaks(rows).max() * math.sqrt(rows.data.shape[1]) / (2 * STEPS)
-    return 1.001 * math.asin(min(1.0, sine))
-
-
-def _copies(rows: Rows, settings: Settings) -> Copies:
-    (n, k), stats = rows.data.shape, rows.stats
+def _copies(rows: Rows) -> Copies:
+    """An unusable row is NaN in the exact copy, and zero in the other."""
+    (n, k), stats, per_step = rows.data.shape, rows.stats, 1 / _step(rows)
     unit, rounded = np.zeros((n, round_up(k, 32))), np.empty((n, k), np.int16)
-    peak, unusable = _peaks(rows), stats["scale"] == 0
-    step = max(1, CACHED_VALUES // k)
-    with np.errstate(all="ignore"):  # of the unusable rows, which become zero
-        table = [stats[name][:, None] for name in ("prescale", "centre", "residue", "scale")]
-        for start in range(0, n, step):
-            part = slice(start, start + step)
+    unusable, together = stats["scale"] == 0, max(1, CACHED_VALUES // k)
+    table = [stats[name][:, None] for name in ("prescale", "centre", "residue", "scale")]
+    with np.errstate(all="ignore"):
+        for start in range(0, n, together):
+            part = slice(start, start + together)
             prescale, centre, residue, scale = (column[part] for column in table)
-            z = rows.data[part] * prescale
-            z -= centre
+            z = (rows.data[part] if (prescale == 1).all() else rows.data[part] * prescale) - centre
             z -= residue
             z *= scale
-            z[unusable[part]] = 0
             unit[part, :k] = z
-            z *= np.where(unusable[part], 0, STEPS / peak[part])[:, None]
+            z *= per_step
             rounded[part] = np.rint(z, out=z)
-    return Copies(unit, standardised.measure(rounded, _PLAIN, settings, None, surveyed=True))
+    unit[unusable], rounded[unusable] = np.nan, 0
+
+    as_they_are = Statistics(n)
+    for name, value in (("prescale", 1), ("scale", 1), ("weight", k), ("greatest", STEPS)):
+        as_they_are[name] = value
+    as_they_are["least"] = -STEPS
+    return Copies(unit, Rows(rounded, as_they_are, surveyed=True))
 
 
 def _survivors(block: Block, a: Rows, b: Rows, margin: float) -> float:
@@ -100,17 +98,23 @@ def ran(block: Block, a: Rows, b: Rows, recipe: Recipe) -> bool:
     whole = survey.integer_range(a.stats, b.stats)
     if whole and max(whole.a_reach, whole.b_reach) <= STEPS:
         return False  # the integer kernels take this data exactly
-    margin = _turn(a) + _turn(b) + 1e-12
+    steps, reach = (_step(a), _step(b)), math.sqrt(a.data.shape[1]) / 2
+    margin = (1 + steps[0] * reach) * (1 + steps[1] * reach) - 1 + 1e-12
     if _survivors(block, a, b, margin) > MOST_SURVIVORS:
         return False
-    first = block.a.derived("screen", lambda: _copies(a, settings))
-    second = block.b.derived("screen", lambda: _copies(b, settings))
+    first = block.a.derived("screen", lambda: _copies(a))
+    second = block.b.derived("screen", lambda: _copies(b))
     fields = {
         "a": {"unit": first.unit},
         "b": {"unit": second.unit},
         "unit_length": first.unit.shape[1],
         "margin": margin,
+        "per_unit": 1 / (steps[0] * steps[1]),
     }
-    screen = _PLAIN._replace(options=(("screens", True),))
+    if "cut" in block.output.fields:
+        # A constant's heap never fills, so without this every pair of it would be recomputed.
+        for panel, rows in ((block.a, a), (block.b, b))[: 1 + block.output.fields["symmetric"]]:
+            block.output.fields["cut"][panel.start + np.flatnonzero(rows.stats["scale"] == 0)] = 2
+    screen = Recipe("corr", "plain", options=(("screens", True),))
     block.multiply(first.rounded, second.rounded, screen, fields)
     return True

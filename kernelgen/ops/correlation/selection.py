@@ -85,15 +85,18 @@ class Selection(Output):
     def _ranked(self) -> Array:
         heaps = self._pairs
         grades = (self._strength(heaps["r"]) + 384) - 384  # as the sink compares them
-        order = np.lexsort((heaps["key"], -grades), axis=1)
-        heaps, grades = (np.take_along_axis(a, order, axis=1) for a in (heaps, grades))
-        rows, places = np.nonzero(heaps["key"] >= 0)
-        pairs: Array = heaps[rows, places]
-        grades = grades[rows, places]
-        # Tied pairs all take the first one's strength, so that the list never rises.
-        opens = np.ones(len(pairs), bool)
-        opens[1:] = (grades[1:] != grades[:-1]) | (rows[1:] != rows[:-1])
-        if not opens.all():
+        grades[heaps["key"] < 0] = -np.inf
+        order = np.argsort(-grades, axis=1)
+        ranked = np.take_along_axis(grades, order, axis=1)
+        ties = (ranked[:, 1:] == ranked[:, :-1]) & (ranked[:, 1:] > -np.inf)
+        tied = ties.any(axis=1)
+        order[tied] = np.lexsort((heaps["key"][tied], -grades[tied]), axis=1)
+        order += np.arange(len(heaps))[:, None] * heaps.shape[1]
+        filled = ranked > -np.inf
+        pairs: Array = heaps.take(order[filled])
+        if tied.any():
+            # Tied pairs all take the first one's strength, so that the list never rises.
+            opens = ~np.pad(ties, ((0, 0), (1, 0)))[filled]
             first = np.flatnonzero(opens)[np.cumsum(opens) - 1]
             pairs["r"] = self._with_strength(pairs["r"], self._strength(pairs["r"])[first])
         return pairs

@@ -1,0 +1,129 @@
+"""Benchmarks of gaps, ranks and selected pairs. Shapes are variables by observations."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kernelgen.bench.case import Case, Contest, absolute_error
+from kernelgen.errors import require
+from kernelgen.ops.correlation.matrices import corr
+from kernelgen.ops.correlation.pairs import Pairs, corr_pairs
+from kernelgen.runtime.job import Array
+
+TOLERANCE = 2e-13
+BLOCK = 128  # rows of the matrix that the NumPy searches hold at a time
+Found = tuple[Array, Array, Array]  # i, j and r
+
+
+def _data(variables: int, observations: int, gaps: float = 0) -> Array:
+    generator = np.random.default_rng(0)
+    x = generator.standard_normal((variables, observations))
+    x[generator.random(x.shape) < gaps] = np.nan
+    return x
+
+
+def _difference(ours: Any, theirs: Any) -> float:
+    return absolute_error(np.asarray(ours), np.asarray(theirs))
+
+
+def _masked_products(x: Array) -> Array:
+    """The quickest way in NumPy. It is accurate only while the pairs' means are alike."""
+    present = np.isfinite(x)
+    z, mask = np.where(present, x, 0), present.astype(np.float64)
+    z -= (z.sum(axis=1) / mask.sum(axis=1))[:, None]
+    z *= mask
+    sums, r, spread = z @ mask.T, z @ z.T, (z * z) @ mask.T
+    means = sums / (mask @ mask.T)
+    r -= means * sums.T
+    spread -= means * sums
+    r /= np.sqrt(spread * spread.T)
+    return np.asarray(r)
+
+
+def _unit_rows(x: Array) -> Array:
+    z: Array = x - x.mean(axis=1, keepdims=True)
+    z /= np.linalg.norm(z, axis=1, keepdims=True)
+    return z
+
+
+def _blocked_top(x: Array, k: int) -> Found:
+    """Partitioning values and then comparing is quicker than `argpartition`."""
+    z, found = _unit_rows(x), []
+    for start in range(0, len(z), BLOCK):
+        r = z[start : start + BLOCK] @ z.T
+        np.fill_diagonal(r[:, start:], 0)
+        strength = np.abs(r)
+        cut = np.partition(strength, -k, axis=1)[:, -k]
+        i, j = np.divmod(np.flatnonzero(strength >= cut[:, None]), len(z))
+        order = np.lexsort((-strength[i, j], i))
+        found.append((i[order] + start, j[order], r[i, j][order]))
+    i, j, r = map(np.concatenate, zip(*found, strict=True))
+    return i, j, r
+
+
+def _blocked_threshold(x: Array, threshold: float) -> Found:
+    z, found = _unit_rows(x), []
+    for start in range(0, len(z), BLOCK):
+        r = z[start : start + BLOCK] @ z[start:].T
+        i, j = np.divmod(np.flatnonzero((r >= threshold) | (r <= -threshold)), r.shape[1])
+        i, j = i[i < j], j[i < j]
+        found.append((i + start, j + start, r[i, j]))
+    i, j, r = map(np.concatenate, zip(*found, strict=True))
+    return i, j, r
+
+
+def _pairs_difference(ours: Pairs, theirs: Found) -> float:
+    i, j, r = theirs
+    same = np.array_equal(ours.i, i) and np.array_equal(ours.j, j)
+    return _difference(ours.r, r) if same else np.inf
+
+
+def _gaps(share: float) -> Contest:
+    x = _data(2000, 1000, share)
+    peers = {"masked NumPy": lambda: _masked_products(x)}
+    return Contest(lambda: corr(x, rowvar=True, progress=False), peers, _difference, TOLERANCE)
+
+
+def _spearman() -> Contest:
+    x, stats = _data(2000, 1000), require("scipy.stats", "stats", "This benchmark")
+    peers = {"rankdata + np.corrcoef": lambda: np.corrcoef(stats.rankdata(x, axis=1))}
+    ours = partial(corr, x, rowvar=True, method="spearman", progress=False)
+    return Contest(ours, peers, _difference, TOLERANCE)
+
+
+def _frame(x: Array) -> Any:
+    return require("pandas", "pandas", "This benchmark").DataFrame(x.T)
+
+
+def _against_pandas(method: str, share: float) -> Contest:
+    frame = _frame(_data(200, 1000, share))
+    ours = partial(corr, frame, method=method, progress=False)
+    return Contest(ours, {"pandas": lambda: frame.corr(method)}, _difference, TOLERANCE)
+
+
+def _pairs(peer: Callable[[Array, Any], Found], **rule: Any) -> Contest:
+    x = _data(20000, 200)
+    ours = partial(corr_pairs, x, rowvar=True, progress=False, **rule)
+    peers = {"blocked NumPy": lambda: peer(x, *rule.values())}
+    return Contest(ours, peers, _pairs_difference, TOLERANCE)
+
+
+def _labels() -> Contest:
+    frame = _frame(_data(2000, 1000))
+    array = frame.to_numpy()
+    peers = {"kg.corr of the array": lambda: corr(array, progress=False)}
+    return Contest(lambda: corr(frame, progress=False), peers, _difference, 0)
+
+
+CASES = [
+    Case("corr 2000x1000, 5% gaps", partial(_gaps, 0.05), 2.5),
+    Case("corr 2000x1000, 30% gaps", partial(_gaps, 0.3), 1.5),
+    Case("Spearman 2000x1000", _spearman, 3),
+    Case("Spearman 200x1000, 5% gaps", partial(_against_pandas, "spearman", 0.05), 20),
+    Case("Kendall 200x1000", partial(_against_pandas, "kendall", 0), 20),
+    Case("top 10 of 20000x200", partial(_pairs, _blocked_top, top_k=10), 4),
+    Case("threshold 0.3, 20000x200", partial(_pairs, _blocked_threshold, threshold=0.3), 2.5),
+    Case("DataFrame 2000x1000", _labels, 1 / 1.1),
+]
