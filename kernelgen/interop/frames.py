@@ -66,25 +66,33 @@ def _by_column(
 
 
 def _from_pandas(frame: Any) -> Numbers:
-    types = set(frame.dtypes.tolist())
-    if all(isinstance(t, np.dtype) and t.kind in "biuf" for t in types):
+    each = frame.dtypes.tolist()
+    types = set(each)
+    if all(isinstance(t, np.dtype) and t.char in "?bBhHiIlLqQefd" for t in types):
         if len(types) == 1:
             return Numbers(frame.to_numpy())
-        if all(t.itemsize < 8 or t == np.float64 for t in types):
-            return Numbers(frame.to_numpy(np.float64))
+        values = frame.to_numpy(np.float64)
+        if np.abs(values[:, [t.kind in "iu" for t in each]]).max(initial=0) < 2**53:
+            return Numbers(values)
     return _by_column(frame.shape, frame.items(), _pandas_column)
 
 
 def _pandas_column(column: Any) -> Numbers:
-    kind, absent = column.dtype.kind, column.isna().to_numpy()
+    kind = column.dtype.kind
     if kind == "c":
         raise TypeError("it is complex")
+    if kind == "f" and not isinstance(column.dtype, np.dtype):
+        return Numbers(column.array.to_numpy(np.float64, na_value=np.nan))
+    absent = np.asarray(column.array.isna(), bool)
     if kind in "iu":
         return as_floats(column.to_numpy(f"{kind}8", na_value=0), absent)
     if kind in "mM":
-        return as_floats(column.to_numpy(f"{kind}8[{getattr(column.array, 'unit', 'ns')}]"), absent)
-    if kind == "f" and not isinstance(column.dtype, np.dtype):
-        return Numbers(column.to_numpy(np.float64, na_value=np.nan))
+        dtype = column.dtype  # Arrow's, or NumPy's with perhaps a time zone
+        times = np.zeros(
+            len(column), dtype.numpy_dtype if hasattr(dtype, "numpy_dtype") else dtype.base
+        )
+        times[~absent] = column.dropna().to_numpy(times.dtype)
+        return as_floats(times, absent)
     return as_floats(column.to_numpy(), absent)
 
 

@@ -9,7 +9,7 @@ import numpy.typing as npt
 from kernelgen import settings
 from kernelgen.ops import arrays, layouts, standardised
 from kernelgen.ops.arrays import DType
-from kernelgen.ops.correlation import matrices, study, variables
+from kernelgen.ops.correlation import masked
 from kernelgen.ops.correlation.products import Divisor
 from kernelgen.ops.correlation.study import PRECISIONS
 from kernelgen.ops.standardised import Recipe, Weights
@@ -39,9 +39,10 @@ def corrcoef(
     `layout` is "full", "lower", "upper" or "condensed". A constant variable gives NaN.
     With masked arrays, each pair uses the observations that it shares.
     """
+    if (type(x) is not np.ndarray or y is not None) and masked.has_masked_values(x, y):
+        sets = masked.read(x, y, rowvar, "propagate")
+        return masked.matrix(sets, "propagate", dtype, layout, precision, out)
     blocks = _variables(x, y, rowvar)
-    if _has_masked_values(x, y):
-        return _with_gaps((x, y), rowvar, "propagate", dtype, layout, out, precision=precision)
     return _symmetric(recipe("corr", precision), blocks, None, 1.0, dtype, layout, out)
 
 
@@ -68,15 +69,11 @@ def cov(
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")
     ddof = (0 if bias else 1) if ddof is None else int(ddof)
-    if missing != "propagate" or _has_masked_values(m, y):
-        observations = _variables(m, y, rowvar)[0].shape[1]
-        weights, reliability = _weights(observations, fweights, aweights)
-        choices = {
-            "precision": precision,
-            "weights": weights,
-            "divisor": Divisor(ddof, reliability),
-        }
-        return _with_gaps((m, y), rowvar, missing, dtype, layout, out, **choices)
+    if missing != "propagate" or masked.has_masked_values(m, y):
+        sets = masked.read(m, y, rowvar, missing)
+        weights, reliability = _weights(sets[0].observations, fweights, aweights)
+        rule = Divisor(ddof, reliability)
+        return masked.matrix(sets, missing, dtype, layout, precision, out, weights, rule)
     blocks = _variables(m, y, rowvar)
     count = blocks[0].shape[1]
     weights, divisor = _weigh(count, ddof, fweights, aweights)
@@ -207,39 +204,6 @@ def _symmetric(
     if single:
         return result[0, 0] if recipe.operation == "corr" else result.reshape(())
     return result
-
-
-def _has_masked_values(x: Any, y: Any) -> bool:
-    if type(x) is np.ndarray and y is None:
-        return False
-    return any(np.ma.isMaskedArray(data) and np.ma.is_masked(data) for data in (x, y))
-
-
-def _with_gaps(
-    inputs: tuple[Any, Any],
-    rowvar: bool,
-    missing: str,
-    dtype: Any,
-    layout: str,
-    out: Array | None,
-    **choices: Any,
-) -> Any:
-    """Masked values are gaps even under "propagate", where only a NaN spoils its variable."""
-    sets = []
-    for name, data in zip(("m", "y"), inputs, strict=True):
-        if data is not None:
-            one_row = name == "y" and np.ndim(data) == 2 and np.shape(data)[0] == 1
-            part = variables.read(data, name, rowvar or one_row)
-            sets.append(variables.spoiled_by_nan(part) if missing == "propagate" else part)
-    job = study.plan(
-        sets, None, missing="pairwise" if missing == "propagate" else missing, **choices
-    )
-    single = job.shape[0] == 1 and layout != "condensed"
-    target = out.reshape(1, 1) if single and isinstance(out, np.ndarray) and out.ndim == 0 else out
-    result = matrices.matrix(job, dtype, layout, target, lambda done: None)
-    if out is not None or not single:
-        return result if out is None else out
-    return result.reshape(()) if "divisor" in choices else result[0, 0]
 
 
 def _by_numpy(

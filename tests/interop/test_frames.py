@@ -33,6 +33,7 @@ def test_a_frame_gives_pandas_own_answer(method):
         pd.Timestamp("2024-01-01") + pd.to_timedelta([1, 2, None, 3, 4], "ns"),
         pd.Timestamp("2024-01-01", tz="Asia/Tokyo") + pd.to_timedelta([1, 2, None, 3, 4], "ns"),
         pd.to_timedelta([1, 2, None, 3, 4], "s"),
+        pd.array([1, 2, None, 3, 4], "date32[pyarrow]"),
         pd.Categorical([1, 2, None, 3, 4]),
         pd.arrays.SparseArray([1, 2, np.nan, 3, 4]),
     ],

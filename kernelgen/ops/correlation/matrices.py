@@ -63,7 +63,7 @@ def corr(
     )  # fmt: skip
     with reporter(progress) as report:
         result = matrix(job, dtype, layout, out, report, program)
-    return result if out is not None or layout == "condensed" else _labelled(job, result)
+    return result if out is not None or layout == "condensed" else _labelled(job, result, layout)
 
 
 def corr_test(
@@ -175,7 +175,7 @@ def _shape(job: Study) -> tuple[int, ...]:
     return job.shape if job.y is None else tuple(p.size for p in job.sets if not p.is_vector)
 
 
-def _labelled(job: Study, result: Array) -> Any:
+def _labelled(job: Study, result: Array, layout: str = "full") -> Any:
     result = result.reshape(_shape(job))
     x, y = job.sets[0], job.sets[-1]
     library = x.library or y.library
@@ -185,4 +185,6 @@ def _labelled(job: Study, result: Array) -> Any:
     if result.ndim == 1:
         frame, vector = (y, x) if x.is_vector else (x, y)
         rows, columns = columns if frame is y else rows, vector.labels or [None]
+    if job.y is None and layout == "full":
+        result = result.T  # the same matrix, with the contiguous columns that frames keep
     return frames.label(library, result, rows, columns, square=job.y is None)

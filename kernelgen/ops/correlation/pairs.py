@@ -3,6 +3,7 @@
 import math
 import numbers
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,8 @@ class Pairs:
         self.n: Array = records["n"].astype(np.int64)
         self._method = method
         self._labels = [(part.library, part.labels) for part in (job.sets[0], job.sets[-1])]
-        if method == "kendall":
-            self.p = records["p"].copy()
+        # Kendall's p-values depend on the ties, so they are found along with tau.
+        self._found_p = records["p"].copy() if method == "kendall" else None
 
     def __len__(self) -> int:
         return len(self.r)
@@ -42,7 +43,8 @@ class Pairs:
         """Two-sided p-values, with no correction for the selection. Needs SciPy."""
         if callable(self._method):
             raise ValueError("a function as the method has no p-values")
-        return significance.student(self.r, self.n)
+        significance.special()
+        return significance.student(self.r, self.n) if self._found_p is None else self._found_p
 
     def to_frame(self) -> Any:
         """Columns i, j, r, n and p, with labels in i and j if the input had them.
@@ -93,13 +95,14 @@ def corr_pairs(
         if not isinstance(threshold, numbers.Real):
             raise TypeError(f"threshold must be a number, not {threshold!r}")
         threshold = float(threshold)
-        least, most = (0 if absolute else -1), (math.inf if callable(method) else 1)
-        if not (-most if callable(method) and not absolute else least) <= threshold <= most:
+        least = 0 if absolute else -1
+        if math.isnan(threshold) or not (callable(method) or least <= threshold <= 1):
             kind = "|r| (absolute=True)" if absolute else "r"
             raise ValueError(f"a threshold on {kind} must be from {least} to 1, not {threshold}")
     job = study.of_arguments(
         x, y, rowvar, weights,
-        method=method, missing=missing, min_periods=min_periods, precision=precision, p_values=True,
+        method=method, missing=missing, min_periods=min_periods, precision=precision,
+        p_values=method == "kendall" and find_spec("scipy") is not None,
     )  # fmt: skip
     budget = settings.current().memory
     selection = Selection(job.shape, y is None, threshold, top_k, bool(absolute), budget)

@@ -3,11 +3,13 @@
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kernelgen import settings
+from kernelgen.ops import arrays
 from kernelgen.ops.correlation import methods, variables
 from kernelgen.ops.correlation.methods import Method
 from kernelgen.ops.correlation.outputs import Block, Output
@@ -22,10 +24,9 @@ from kernelgen.settings import MIN_MEMORY
 MISSING = ("pairwise", "complete", "propagate", "raise")
 PRECISIONS = ("double", "mixed")
 
-# What a panel takes in memory: for each variable, and for each value as it lies in place, is
-# copied, or is ranked.
-VARIABLE_BYTES = 600
-IN_PLACE_BYTES, COPY_BYTES, EXACT_COPY_BYTES, RANK_BYTES = 0.25, 12, 48, 64
+VARIABLE_BYTES = 600  # of a panel's statistics
+# For each value of a panel: its bit, a copy, a copy that keeps 64-bit integers, and sorted tables.
+PRESENCE_BYTES, COPY_BYTES, EXACT_COPY_BYTES, SORTED_BYTES = 0.25, 14, 64, 64
 SPARSE_PANEL_BYTES = 256 << 20  # whatever the budget: larger panels are no quicker
 ENTRY_BYTES = 64  # of a block that is computed pair by pair
 BLOCK_STEPS = 1 << 28  # pairs times observations in such a block, so that progress is seen
@@ -80,31 +81,35 @@ class Study(NamedTuple):
         return self.observations < self.least_count
 
     def _value_bytes(self, output: Output) -> float:
-        sets = self.sets
-        if self.method.prepare or self.method.compare:
-            return RANK_BYTES
-        one_type = len({part.source.dtype for part in sets}) == 1
-        if one_type and all(part.in_place for part in sets):
-            narrow = sets[0].source.dtype.char == "e" or not sets[0].source.dtype.isnative
-            return COPY_BYTES if narrow or isinstance(output, Selection) else IN_PLACE_BYTES
-        wide = any(p.low is not None or p.source.dtype.char not in "fd" for p in sets)
-        return EXACT_COPY_BYTES if wide else 2 * COPY_BYTES
+        types = {part.source.dtype for part in self.sets}
+        as_it_lies = len(types) == 1 and all(part.in_place for part in self.sets)
+        if self.method.compare:
+            return SORTED_BYTES
+        if not as_it_lies and any(
+            part.low is not None or part.source.dtype.char not in "fd?bBhHiIe" for part in self.sets
+        ):
+            return EXACT_COPY_BYTES
+        # With gaps, floats that are narrow or swapped are converted.
+        converted = any(t.kind == "f" and not arrays.stores(t) for t in types)
+        copies = (not as_it_lies or converted, self.method.prepare, isinstance(output, Selection))
+        return PRESENCE_BYTES + COPY_BYTES * sum(map(bool, copies))
 
     def _cut(self, output: Output, budget: int) -> tuple[int, int]:
-        """The variables in a panel, and how many panels may wait in memory."""
+        """The variables in a panel, and how many panels may wait in memory beside two in use."""
         each = VARIABLE_BYTES + self._value_bytes(output) * self.observations
         if any(part.is_sparse for part in self.sets):
             budget = min(budget, 2 * SPARSE_PANEL_BYTES)
-        size = int(budget / 2 / each)
+        room = int(budget / each)
+        size = room if sum(part.size for part in self.sets) <= room else room // 2
         if self.method.compare:
             quick = max(32, math.isqrt(BLOCK_STEPS // self.observations))
             size = min(size, quick, math.isqrt(budget // ENTRY_BYTES))
         size = max(1, size)
-        return size, int(budget / (size * each)) - 2
+        return size, room // size - 2
 
     def _blocks(self, size: int, spare: int) -> Iterator[tuple[Panel, Panel]]:
         def spans(sets: Sequence[Variables]) -> list[_Span]:
-            places = np.cumsum([0, *(part.size for part in sets)]).tolist()
+            places = accumulate((part.size for part in sets), initial=0)
             return [
                 _Span(part, start, min(size, part.size - start), place + start)
                 for part, place in zip(sets, places, strict=False)
@@ -123,7 +128,7 @@ class Study(NamedTuple):
                 yield a, a
             for j in range(i + 1 if self.y is None else 0, len(columns)):
                 b = held[j] if j in held else load(columns[j])
-                if j >= len(columns) - max(1, spare):
+                if j >= len(columns) - spare or len(columns) == 1:
                     held[j] = b
                 yield a, b
 
@@ -154,11 +159,11 @@ def _kept(sets: Sequence[Variables], missing: str, pair_by_pair: bool) -> tuple[
     """The observations to keep, if not all, and whether gaps may remain among them."""
     if missing == "raise":
         variables.refuse_gaps(*sets)
-    if missing == "raise" or not (missing == "complete" or pair_by_pair):
+    if not (missing == "complete" or (missing == "pairwise" and pair_by_pair)):
         return None, missing != "raise"
     counts, everyone = variables.count_present(*sets), sum(part.size for part in sets)
     # To drop an observation that no variable has may leave data with no gaps at all.
-    keep = counts >= {"complete": everyone, "pairwise": 1, "propagate": 0}[missing]
+    keep = counts >= (everyone if missing == "complete" else 1)
     return None if keep.all() else np.flatnonzero(keep), bool((counts[keep] < everyone).any())
 
 

@@ -105,12 +105,16 @@ def align(x: Variables, y: Variables) -> tuple[Variables, Variables]:
         in_y = frames.positions(y.index, x.index, "y")
         shared = np.flatnonzero(in_y >= 0)
         return x.keeping(shared)._replace(index=x.index[shared]), y.keeping(in_y[shared])
+    check_lengths(x, y)
+    return x, y
+
+
+def check_lengths(x: Variables, y: Variables) -> None:
     if x.observations != y.observations:
         raise ValueError(
-            f"x has {x.observations} observations of each variable and y has {y.observations}. "
-            "Variables are columns, unless rowvar=True."
+            f"{x.name} has {x.observations} observations of each variable and y has "
+            f"{y.observations}. Variables are rows if rowvar is true, and otherwise columns."
         )
-    return x, y
 
 
 def read_weights(data: Any, x: Variables, index: Any) -> Array:
@@ -133,21 +137,6 @@ def read_weights(data: Any, x: Variables, index: Any) -> Array:
     if len(weights) and not weights.any():
         raise ValueError("every weight is zero")
     return weights
-
-
-def spoiled_by_nan(variables: Variables) -> Variables:
-    """With the whole of each variable masked that has a NaN or an infinity outside the mask."""
-    data = np.ma.getdata(variables.source)
-    spoiled = np.zeros((variables.size, 1), bool)
-    mask = np.ma.getmaskarray(variables.source)
-    for start, present in variables._replace(source=data).scan():
-        rows = slice(start, start + len(present))
-        spoiled[rows, 0] = ~(present | mask[rows]).all(axis=1)
-    return (
-        variables._replace(source=np.ma.array(data, mask=mask | spoiled))
-        if spoiled.any()
-        else variables
-    )
 
 
 def count_present(*sets: Variables) -> Array:

@@ -9,15 +9,15 @@ TOLERANCE = 2e-13
 
 
 def _whole(values):
-    """Integers in the exact proportions of the values, and the factor that made them."""
-    fractions = [Fraction(value) for value in values.tolist()]
-    factor = max(fraction.denominator for fraction in fractions)
-    return [int(fraction * factor) for fraction in fractions], factor
+    """Integers in the exact proportions of the values."""
+    fractions = [value.as_integer_ratio() for value in values.tolist()]
+    factor = max(below for _, below in fractions)
+    return [above * (factor // below) for above, below in fractions]
 
 
 def pearson(x, y, weights=None):
-    (x, _), (y, _) = _whole(x), _whole(y)
-    w = [1] * len(x) if weights is None else _whole(weights)[0]
+    x, y = _whole(x), _whole(y)
+    w = [1] * len(x) if weights is None else _whole(weights)
 
     def centred(u, v):
         total = sum(a * b * c for a, b, c in zip(w, u, v, strict=True))

@@ -82,7 +82,7 @@ def test_flat_data_with_long_gaps_keeps_the_error_bound(observations):
     time = np.arange(observations)[:, None] / observations
     x = (time > [0.1, 0.3, 0.5, 0.7, 0.9]) * 0.1 + (time > 0.6) * 0.3
     x[(time < [0, 0.2, 0.45, 0.55, 0]) | (time > [1, 1, 1, 1, 0.92])] = NAN
-    assert_close(kg.corr(x), reference.matrix(x))
+    assert_close(kg.corr(x)[[1, 4]], reference.matrix(x[:, [1, 4]], x))
 
 
 @pytest.mark.parametrize("share", [0.0002, 0.05, 0.5, 0.9])

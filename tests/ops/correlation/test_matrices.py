@@ -53,6 +53,7 @@ def test_out_may_be_the_input_or_a_type_that_no_kernel_writes():
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("share", [0, 0.0005, 0.1])
+@pytest.mark.usefixtures("narrow_panels")
 def test_a_small_budget_changes_no_value(method, share):
     x = np.ma.masked_invalid(with_gaps(5, (120, 130), share))
     whole = kg.corr_test(x, method=method)
@@ -82,6 +83,7 @@ def test_memmap_to_memmap_stays_within_the_budget(method, tmp_path):
 
 @pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
 @pytest.mark.parametrize("method", ["pearson", "spearman"])
+@pytest.mark.usefixtures("narrow_panels")
 def test_sparse_input_equals_its_dense_copy(kind, method):
     x = np.maximum(with_gaps(7, (200, 150), 0.001), 0)
     with kg.config(memory="1MiB"):
@@ -160,6 +162,7 @@ def test_a_bad_argument_is_named(arguments, error, words):
         kg.corr(np.eye(3), **arguments)
 
 
+@pytest.mark.usefixtures("narrow_panels")
 def test_progress_rises_to_one():
     seen = []
     with kg.config(memory="1MiB"):

@@ -28,6 +28,7 @@ def assert_selects(pairs, r, symmetric, **rule):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("share", [0, 0.1])
+@pytest.mark.usefixtures("narrow_panels")
 def test_pairs_are_those_of_the_whole_matrix(method, share):
     x = with_gaps(1, (100, 90), share)[:, 1:] * np.resize([1, -1, 1], 89)
     x[:, 5] = 3
