@@ -87,6 +87,14 @@ _TUNING = {
     "winograd": Rule(lambda value: isinstance(value, bool), "true or false", required=True),
     "strassen_from": _list(_whole(1, 1 << 40), 0, 3),
 }
+_GPU = {
+    "name": _PROFILE["name"],
+    "description": _PROFILE["description"],
+    "capability": _whole(80, 999, required=True),
+    "multiprocessors": _whole(1, 4096, required=True),
+    "shared_kib": _whole(96, 1024, required=True),
+    "fp64_fragment": _list(_whole(4, 16), 3, 3),
+}
 
 
 def _check(table: Mapping[str, Any], rules: Mapping[str, Rule], prefix: str = "") -> None:
@@ -117,7 +125,11 @@ def check_profile(table: Mapping[str, Any]) -> None:
         )
 
 
-def read(path: Path) -> dict[str, Any]:
+def check_gpu(table: Mapping[str, Any]) -> None:
+    _check(table, _GPU)
+
+
+def read(path: Path, check: Callable[[Mapping[str, Any]], None] = check_profile) -> dict[str, Any]:
     """The checked keys of a profile file, less its version."""
     try:
         if path.stat().st_size > MAX_BYTES:
@@ -130,7 +142,7 @@ def read(path: Path) -> dict[str, Any]:
             raise ProfileError(
                 f"its version is {version!r:.60}, and this kernelgen reads version {VERSION}."
             )
-        check_profile(table)
+        check(table)
     except UnicodeError:
         raise ProfileError(f"{path}: it is not UTF-8 text. Save it as UTF-8.") from None
     except (OSError, ValueError, RecursionError) as error:

@@ -1,0 +1,56 @@
+import re
+
+import pytest
+
+from kernelgen.build import nvrtc
+from kernelgen.errors import BuildError, OutOfMemory
+from kernelgen.ops import cuda
+from kernelgen.planning import cuda as planning
+
+KERNELS = [
+    ("matmul", "float16", "wmma.mma.sync"),
+    ("matmul", "bfloat16", "wmma.mma.sync"),
+    ("matmul", "float32", "fma.rn.f32"),
+    ("matmul", "float64", "fma.rn.f64"),
+    ("corr", "float32", "row.col.f64"),
+    ("cov", "int64", "row.col.f64"),
+]
+
+
+@pytest.mark.parametrize("profile", cuda.PROFILES)
+@pytest.mark.parametrize(("operation", "dtype", "instruction"), KERNELS)
+def test_kernels_compile_with_no_local_memory(toolkit, profile, operation, dtype, instruction):
+    shape = (999,) * (3 if operation == "matmul" else 2)
+    plan = cuda.plan(operation, shape=shape, dtype=dtype, profile=profile)
+    compiled = nvrtc.compile_source(plan.source, cuda.load_profile(profile).capability)
+    assert compiled.cubin.startswith(b"\x7fELF")
+    assert set(re.findall(r"(\d+) bytes (?:stack|spill)", compiled.log)) == {"0"}
+    assert instruction in compiled.ptx
+    assert plan.name in compiled.ptx
+
+
+def test_a_cubin_is_built_once_and_an_error_is_quoted(toolkit, monkeypatch):
+    with pytest.raises(BuildError, match="nonsense"):
+        nvrtc.compile_source("nonsense x;", 90)
+    for _ in range(2):
+        with nvrtc.cubin("empty", "__global__ void empty() {}", 90) as path:
+            assert path.read_bytes().startswith(b"\x7fELF")
+        monkeypatch.setattr(nvrtc, "compile_source", None)
+
+
+def test_the_header_and_makefile_cover_every_source():
+    files = cuda.generated_files("sm_90")
+    header, makefile = files.pop("kernelgen_cuda.h"), files.pop("Makefile")
+    assert len(files) == 8
+    for name, source in files.items():
+        assert name.replace(".cu", ".o") in makefile
+        assert all(found in header for found in re.findall(r"^kg_.*?\)", source, re.S | re.M))
+
+
+def test_the_workspace_stays_within_the_budget():
+    kernel = planning.choose("corr", "float32", "float64", cuda.load_profile("sm_90"))
+    for shape in [(1, 1), (50, 200000), (9000, 9000), (46341, 2), (46341, 10**7)]:
+        for budget in (32 << 20, 20 << 30):
+            assert planning.schedule(kernel, *shape, budget).workspace <= budget
+    with pytest.raises(OutOfMemory, match="budget"):
+        planning.schedule(kernel, 46341, 2, 1 << 20)
