@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
+from kernelgen.errors import ProfileError
 from kernelgen.target import host
 from kernelgen.target.profile import Profile
 
@@ -98,6 +99,15 @@ def _threads_from_environment() -> int:
     return min(MAX_THREADS, (shared.isdecimal() and int(shared)) or host.usable_cpus())
 
 
+def _profile_from_environment() -> Profile:
+    if not (chosen := os.environ.get("KERNELGEN_PROFILE")):
+        return Profile.host()
+    try:
+        return Profile.load(chosen)
+    except ProfileError as error:
+        raise ProfileError(f"KERNELGEN_PROFILE: {error}") from None
+
+
 _thread_limit: int | None = None
 # The innermost `config` block's settings, and whether any enclosing block chose the threads.
 _scoped: ContextVar[tuple[Settings, bool] | None] = ContextVar("kernelgen_settings", default=None)
@@ -117,7 +127,7 @@ def set_default_threads(threads: int) -> None:
 def defaults() -> Settings:
     """What the environment asks for. It is read once, at first use."""
     return Settings(
-        profile=Profile.load(os.environ.get("KERNELGEN_PROFILE") or "host"),
+        profile=_profile_from_environment(),
         threads=_threads_from_environment(),
         memory=host.memory() // 4,
     )

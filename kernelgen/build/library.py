@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import _cffi_backend  # noqa: F401  (threadpoolctl looks for it, and cffi would load it late)
 import cffi
 
 from kernelgen.build import cache, compiler
@@ -16,20 +17,34 @@ from kernelgen.target.isa import Isa
 
 _SOURCE = "kernel.c"
 
-# Threads that want the same library wait for one build. A fork waits for it too: the child would
-# inherit modules half imported, and would hold the compiler's pipe open.
-LOADING = threading.RLock()
-os.register_at_fork(
-    before=LOADING.acquire, after_in_parent=LOADING.release, after_in_child=LOADING.release
-)
+LOADING = threading.RLock()  # threads that want the same library wait for one build
+
+# A fork waits for these. The child would inherit them held, with modules half imported and the
+# compiler's pipe open.
+_locks: list[Any] = [LOADING]
+
+
+def _hold() -> None:
+    for lock in _locks:
+        lock.acquire()
+
+
+def _release() -> None:
+    for lock in _locks[::-1]:
+        lock.release()
+
+
+os.register_at_fork(before=_hold, after_in_parent=_release, after_in_child=_release)
 
 
 class Interface:
     """C declarations, parsed once, and the libraries that implement them."""
 
     def __init__(self, declarations: str) -> None:
-        self.ffi: Any = cffi.FFI()
-        self.ffi.cdef(declarations)
+        with LOADING:
+            self.ffi: Any = cffi.FFI()
+            self.ffi.cdef(declarations)
+            _locks.append(self.ffi._lock)
         self._libraries: dict[str, Any] = {}
 
     def load(
