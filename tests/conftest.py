@@ -1,11 +1,16 @@
 """One kernel cache for the whole session, and none of the developer's own settings."""
 
+import contextlib
 import os
 import shutil
+import signal
 import tempfile
+import threading
 
 import hypothesis
 import pytest
+
+from tests import processes
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -38,3 +43,31 @@ def require_tool():
         stop(f"{name} is not installed")
 
     return require
+
+
+@pytest.fixture
+def ctrl_c():
+    """`with ctrl_c(when=condition):` sends a real SIGINT once it holds; the block must stop."""
+
+    @contextlib.contextmanager
+    def interrupted(when):
+        over = threading.Event()
+
+        def press():
+            processes.wait_until(lambda: over.is_set() or when())
+            if not over.is_set():
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+        presser = threading.Thread(target=press)
+        try:
+            with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+                presser.start()
+                yield
+        finally:
+            over.set()
+            presser.join()
+
+    # A shell that starts the tests in the background has them ignore the signal.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield interrupted
+    signal.signal(signal.SIGINT, previous)

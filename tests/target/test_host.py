@@ -1,0 +1,140 @@
+import os
+from types import SimpleNamespace
+
+import archspec.cpu
+import psutil
+import pytest
+
+from kernelgen.target import host, profile
+
+GIB = 1 << 30
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    """Lays out the files of a Linux machine with 64 CPUs; "self" is /proc/self/cgroup."""
+    monkeypatch.setattr(host, "CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(host, "CPU0_CACHES", tmp_path)
+    monkeypatch.setattr(host, "OWN_CGROUPS", tmp_path / "self")
+    monkeypatch.setattr(host, "sys", SimpleNamespace(platform="linux"))
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+
+    def write(contents):
+        for name, text in contents.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(f"{text}\n")
+
+    return write
+
+
+def version_1(folder, quota):
+    return {f"{folder}/cpu.cfs_quota_us": quota, f"{folder}/cpu.cfs_period_us": 100000}
+
+
+@pytest.mark.parametrize(
+    ("contents", "cpus"),
+    [
+        ({}, 64),
+        ({"self": "0::/", "cpu.max": "max 100000"}, 64),
+        ({"self": "0::/", "cpu.max": "400000 100000"}, 4),
+        ({"self": "0::/", "cpu.max": "250000 100000"}, 2),
+        ({"self": "0::/", "cpu.max": "10000 100000"}, 1),
+        ({"self": "0::/", "cpu.max": "20000000 100000"}, 64),
+        ({"self": "0::/a/b:c", "a/cpu.max": "150000 50000", "a/b:c/cpu.max": "max 100000"}, 3),
+        ({"self": "3:cpu,cpuacct:/job", **version_1("cpu/job", -1)}, 64),
+        ({"self": "3:cpuacct,cpu:/job", **version_1("cpu/job", 600000)}, 6),
+        ({"self": "3:cpu,cpuacct:/docker/not-mounted\n0::/", **version_1("cpu", 200000)}, 2),
+        ({"self": "4:cpuset:/job\n3:cpu:/", **version_1("cpu/job", 100000)}, 64),
+    ],
+)
+def test_threads_follow_the_containers_quota(files, contents, cpus):
+    files(contents)
+    assert host.usable_cpus() == cpus
+
+
+@pytest.mark.parametrize(
+    ("contents", "total", "free"),
+    [
+        ({"self": "0::/", "memory.max": "max"}, 64, 40),
+        ({"self": "4:memory:/", "memory/memory.limit_in_bytes": 2**63 - 4096}, 64, 40),
+        ({"self": "0::/a/b", "a/memory.max": 8 * GIB, "a/b/memory.max": "max"}, 8, 8),
+        ({"self": "0::/", "memory.max": 8 * GIB, "memory.stat": f"anon {3 * GIB}\nfile 9"}, 8, 5),
+        (
+            {
+                "self": "4:memory:/job",
+                "memory/job/memory.limit_in_bytes": 8 * GIB,
+                "memory/job/memory.stat": f"rss 1\ntotal_cache {GIB}\ntotal_rss {6 * GIB}",
+            },
+            8,
+            2,
+        ),
+    ],
+)
+def test_memory_follows_the_containers_limit(files, monkeypatch, contents, total, free):
+    machine = SimpleNamespace(total=64 * GIB, available=38 * GIB, free=2 * GIB)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: machine)
+    monkeypatch.setattr(psutil, "swap_memory", lambda: machine)
+    files(contents)
+    assert (host.memory.__wrapped__(), host.free_memory()) == (total * GIB, free * GIB)
+
+
+@pytest.mark.parametrize(
+    ("caches", "expected"),
+    [
+        (
+            [(1, "Data", 48), (1, "Instruction", 32), (2, "Unified", 2048), (3, "Unified", 107520)],
+            {1: 48, 2: 2048, 3: 107520},
+        ),
+        ([], {1: 32, 2: 512, 3: 0}),
+        ([(1, "Data", 0), (2, "Unified", 4194304), (4, "Unified", 9)], {1: 32, 2: 512, 3: 0}),
+    ],
+)
+def test_caches_are_read_and_absurd_ones_replaced(files, caches, expected):
+    for n, (level, kind, kib) in enumerate(caches):
+        files({f"index{n}/level": level, f"index{n}/type": kind, f"index{n}/size": f"{kib}K"})
+    assert host.cache_kib() == expected
+
+
+def test_apple_silicon_gets_its_share_of_the_performance_clusters_l2(monkeypatch):
+    m4_pro = {
+        "hw.perflevel0.l1dcachesize": 131072,
+        "hw.perflevel0.l2cachesize": 16777216,
+        "hw.perflevel0.cpusperl2": 5,
+        "hw.l1dcachesize": 65536,
+        "hw.l2cachesize": 4194304,
+    }
+    monkeypatch.setattr(host, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(host, "_sysctl", lambda name: m4_pro.get(name, 0))
+    assert host.cache_kib() == {1: 128, 2: 3276, 3: 0}
+
+
+@pytest.mark.parametrize(
+    ("model", "isa", "pipes"),
+    [
+        ("nehalem", "sse2", (2, 0)),
+        ("piledriver", "sse2", (2, 0)),  # FMA without AVX2
+        ("haswell", "avx2", (2, 0)),
+        ("mic_knl", "avx2", (2, 0)),  # AVX-512 without BW, DQ and VL
+        ("cascadelake", "avx512", (2, 0)),
+        ("zen2", "avx2", (2, 2)),
+        ("zen3", "avx2", (2, 2)),
+        ("zen4", "avx512", (1, 1)),
+        ("zen5", "avx512", (2, 2)),
+        ("neoverse_n1", "neon", (2, 0)),
+        ("m1", "neon", (4, 0)),
+        ("power9le", "portable", (2, 0)),
+    ],
+)
+def test_each_cpu_gets_its_instruction_set_and_pipes(monkeypatch, model, isa, pipes):
+    cpu = archspec.cpu.TARGETS[model]
+    monkeypatch.setattr(host, "_cpu", lambda: cpu)
+    monkeypatch.setattr(archspec.cpu, "host", lambda: cpu)
+    monkeypatch.setattr(host, "machine", lambda: cpu.family.name)
+    assert (host.best_isa().name, host.pipes()) == (isa, pipes)
+
+
+def test_an_odd_or_unreadable_brand_does_not_stop_detection(monkeypatch):
+    monkeypatch.setattr(archspec.cpu, "brand_string", lambda: "  Virtual\0\0 CPU \n")
+    assert profile.detect.__wrapped__().description.startswith("Virtual CPU (")
+    monkeypatch.setattr(archspec.cpu, "brand_string", lambda: open("/no/such/file"))  # noqa: SIM115
+    assert profile.detect.__wrapped__().description.startswith(host.machine())
