@@ -70,6 +70,11 @@ class Vector:
         """The shuffle that reverses each group of lanes."""
         return [lane ^ (group - 1) for lane in range(self.lanes)]
 
+    def folds(self, parts: int) -> list[list[int]]:
+        """Shuffles that, each added in turn, sum all the elements into the first."""
+        gaps = [self.lanes >> power for power in range(1, (self.lanes // parts).bit_length())]
+        return [[lane ^ gap for lane in range(self.lanes)] for gap in gaps]
+
     def transposition(self, parts: int) -> Iterator[tuple[int, int, list[int], list[int]]]:
         """Exchanges of blocks between two rows that together transpose a square of elements."""
         side, lanes = self.lanes // parts, range(self.lanes)

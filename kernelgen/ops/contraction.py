@@ -1,7 +1,8 @@
 """The classical product behind `matmul`, `gemm` and `einsum`: two arrays and their indices."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -90,7 +91,7 @@ class Contraction:
         self.job = Job(made, store=True)
 
     def __call__(
-        self, a: Array, b: Array, c: Array, factors: dict[str, tuple[float, float]]
+        self, a: Array, b: Array, c: Array, factors: Mapping[str, tuple[float, float]]
     ) -> None:
         if self._swapped:
             a, b = b, a
@@ -101,7 +102,7 @@ def factors(alpha: complex, beta: complex) -> dict[str, tuple[float, float]]:
     return {"alpha": (alpha.real, alpha.imag), "beta": (beta.real, beta.imag)}
 
 
-OVERWRITE = factors(1, 0)
+OVERWRITE = MappingProxyType(factors(1, 0))
 
 
 def result_type(*dtypes: DType) -> DType | None:

@@ -8,7 +8,7 @@ from kernelgen.spec import Axis, Storage, View
 
 A, B, C = range(3)
 DOT_COLUMNS = 4  # with more, a microkernel along K has no advantage
-DOT_DEPTH = 24
+DOT_DEPTH = 8
 
 
 class Dim(NamedTuple):
@@ -87,7 +87,11 @@ def arrange(
     m, n, k, _ = _groups(dims)
     swapped, along_k = _nearest(n, C) < _nearest(m, C), False
     (few, _), (many, operand) = sorted([(m, A), (n, B)], key=lambda side: _size(side[0]))
-    if _size(few) <= DOT_COLUMNS and _size(k) >= DOT_DEPTH and types[A] == types[B] == types[C]:
+    if (
+        _size(few) <= DOT_COLUMNS
+        and _size(k) >= max(lanes, DOT_DEPTH * _size(few))
+        and types[A] == types[B] == types[C]
+    ):
         along_k = _runs(k, A, types[A].size) and _runs(k, B, types[B].size)
         along_k &= len(_ordered(m, A, C)) <= 1 and len(_ordered(n, B, C)) <= 1
     if along_k or (_size(few) < lanes and _runs(many, operand, types[operand].size)):

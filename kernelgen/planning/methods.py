@@ -5,9 +5,10 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from kernelgen.errors import PlanError
-from kernelgen.planning import microtile, placement, products
+from kernelgen.planning import cost, microtile, placement, products
 from kernelgen.planning.problem import IntegerRange, Problem
 from kernelgen.planning.schedule import Method
+from kernelgen.planning.sizes import ceil_div
 from kernelgen.settings import Settings
 from kernelgen.spec import Kernel, Product, Step, StepKind
 from kernelgen.target.isa import Dot
@@ -135,7 +136,13 @@ def _fitting_step(problem: Problem, settings: Settings, steps: list[Step]) -> St
 
     def cycles(step: Step) -> float:
         packing = (max(problem.m, step.rows) + max(problem.n, step.columns)) / step.lanes
-        return microtile.sweep_cycles(settings.profile, step, problem.m, problem.n) + packing / 2
+        calls = ceil_div(problem.m, step.rows) * ceil_div(problem.n, step.columns)
+        edges = ceil_div(problem.n, step.columns) * bool(
+            problem.m > step.rows and problem.m % step.lanes
+        )
+        overhead = cost.CALL * (calls + 2 * edges) / min(problem.k, 256)
+        sweep = microtile.sweep_cycles(settings.profile, step, problem.m, problem.n)
+        return sweep + packing / 2 + overhead
 
     best = min(steps, key=cycles)
     saved = cycles(steps[0]) - cycles(best)

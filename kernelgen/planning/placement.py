@@ -7,6 +7,7 @@ from kernelgen.spec import Step, Storage
 from kernelgen.target.profile import Profile
 
 REUSES = 16  # of a panel, beyond which packing it pays
+STREAMED_REUSES = 4
 AXPY_COLUMNS = 3
 AXPY_ROWS = 64
 
@@ -15,6 +16,7 @@ class Placement(NamedTuple):
     direct: bool = False
     a_in_place: bool = False
     b_in_place: bool = False
+    streams: bool = False  # A is in place, and its steps are far apart
 
 
 def _plain(operand: Operand, arithmetic: str) -> bool:
@@ -100,6 +102,7 @@ def choose(problem: Problem, profile: Profile, step: Step, enabled: bool) -> Pla
     # Packing pays only if a panel is then used many times.
     a, b = problem.a, problem.b
     a_fits = _runs_along_rows(a, step.arithmetic) and not problem.conjugate
-    a_in_place = a_fits and problem.n <= REUSES * step.columns and compact(a)
+    streams = a_fits and not compact(a) and problem.n <= STREAMED_REUSES * step.columns
+    a_in_place = streams or (a_fits and problem.n <= REUSES * step.columns and compact(a))
     b_in_place = _plain(b, step.arithmetic) and problem.m <= REUSES * step.rows and compact(b)
-    return Placement(direct, a_in_place, b_in_place)
+    return Placement(direct, a_in_place, b_in_place, streams)

@@ -65,6 +65,14 @@ def _blocks(settings: Settings, method: Method, parts: Parts, threads: int) -> t
     elif step.form == "axpy":
         rows = even_out(parts.m, RUN_BYTES // (step.size * parts.n), 16)
         blocks = Blocks(rows, parts.n, min(extents.k, 256))
+    elif method.placed.streams:
+        # Few enough steps that each is a stream of its own, read a long way at a time.
+        rows = even_out(parts.m, round_down(RUN_BYTES // 4 // step.size, step.rows), step.rows)
+        blocks, hold_a = Blocks(rows, parts.n, even_out(extents.k, SHALLOWEST, 1)), True
+    elif method.placed.b_in_place and method.placed.direct and extents.k <= SHALLOWEST:
+        # With so little work in a column, a strip must be wide to be worth a task.
+        wide = round_down(RUN_BYTES // step.size, step.columns)
+        blocks = blocks._replace(n=even_out(parts.n, wide, step.columns))
     elif method.placed.a_in_place and extents.k > 2 * blocks.k:
         # Strided rows share few cache sets, so the whole block of A must fit L1.
         deepest = max(SHALLOWEST, (settings.profile.l1d_kib << 9) // (parts.m * step.size))
@@ -150,6 +158,8 @@ def cut(problem: Problem, settings: Settings, method: Method, threads: int, room
     # Tasks of a triangle are unequal, so it takes more of them to keep every thread busy.
     whole = problem.batch * splits
     wanted = 1 if whole >= threads else ceil_div(threads * (4 if problem.triangle else 2), whole)
+    if method.kernel.step.form == "axpy" or placed.streams:
+        wanted = ceil_div(wanted, 2)  # its speed comes from long runs
     blocks, hold_a = _share_out(
         settings, method, parts._replace(depth=split_depth), threads, wanted
     )

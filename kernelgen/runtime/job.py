@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
+from types import MappingProxyType
 from typing import Any
 
 import numpy.typing as npt
@@ -81,13 +82,16 @@ class Job:
         fields: Mapping[str, Any] | None = None,
         progress: Progress | None = None,
     ) -> None:
-        """`fields` are those of `kg_call` that this kernel reads."""
+        """`fields` are those of `kg_call` that this kernel reads. A read-only mapping is a
+        constant, which need not be written twice in a row.
+        """
         first = self._address(a)
         arrays = first, first if b is a else self._address(b), self._address(c)
         # After an exception the workspace is dropped, not reused: its call may be cancelled.
         workspace = memory.acquire(self.workspace_bytes)
         call = workspace.call
-        if fields:
+        if fields and fields is not workspace.fields:
+            workspace.fields = fields if isinstance(fields, MappingProxyType) else None
             for name, value in fields.items():
                 setattr(call, name, value)
         if self._long:

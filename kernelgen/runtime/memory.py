@@ -22,7 +22,7 @@ CHECKED_BYTES = 64 << 20  # smaller results are allocated without asking how muc
 class Workspace:
     """Aligned scratch, and the `kg_call` that points to it."""
 
-    __slots__ = ("call", "mapping", "size")
+    __slots__ = ("call", "fields", "mapping", "size")
 
     def __init__(self, size: int) -> None:
         ffi = kernels.interface().ffi
@@ -39,6 +39,7 @@ class Workspace:
             with contextlib.suppress(OSError):  # a kernel built without huge pages
                 self.mapping.madvise(mmap.MADV_HUGEPAGE)
         start = int(ffi.cast("uintptr_t", ffi.from_buffer(self.mapping)))
+        self.fields: object = None  # the constant that was last written to `call`
         self.call = ffi.new("kg_call *")
         self.call.team = kernels.team()
         self.call.workspace = ffi.cast("void *", round_up(start, alignment))
