@@ -77,7 +77,8 @@ def _blocks(settings: Settings, method: Method, parts: Parts, threads: int) -> t
         # Strided rows share few cache sets, so the whole block of A must fit L1.
         deepest = max(SHALLOWEST, (settings.profile.l1d_kib << 9) // (parts.m * step.size))
         blocks = blocks._replace(k=min(blocks.k, deepest))
-    return blocks._replace(k=round_up(blocks.k * step.group, kernel.depth_granule)), hold_a
+    steps = min(blocks.k, method.most_steps) if step.dot else blocks.k  # more would overflow
+    return blocks._replace(k=round_up(steps * step.group, kernel.depth_granule)), hold_a
 
 
 def _matrix_cycles(problem: Problem, settings: Settings, method: Method, parts: Parts) -> float:
