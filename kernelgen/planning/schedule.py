@@ -90,7 +90,7 @@ def _matrix_cycles(problem: Problem, settings: Settings, method: Method, parts: 
     return method.products * parts.depth / step.group * per_step + problem.entries / 2 + 100
 
 
-def _splits(problem: Problem, method: Method, parts: Parts, cycles: float) -> int:
+def _splits(problem: Problem, method: Method, parts: Parts, cycles: float, memory: int) -> int:
     few_tiles = problem.m * problem.n <= SPLIT_ENTRIES and (
         max(problem.m, problem.n) <= (2048 if method.kernel.step.form == "axpy" else 320)
     )
@@ -100,6 +100,8 @@ def _splits(problem: Problem, method: Method, parts: Parts, cycles: float) -> in
     # A few short splits occupy a few cores; many need enough depth to hide their reduction.
     deep = 200 if problem.triangle or method.kernel.step.form == "axpy" else 1024
     wanted = min(max(min(steps // deep, 8), steps // 2048), int(cycles // TASK_CYCLES), MAX_SPLITS)
+    # Every split keeps its own sums until the end.
+    wanted = min(wanted, memory // (2 * workspace.planes(method.kernel, *parts[:2], method.ways)))
     return max(1, wanted - wanted % 2)
 
 
@@ -108,7 +110,7 @@ def _order_of_sums(
 ) -> tuple[int, int, int]:
     """The depth of a K block, of a pass and of a split."""
     kernel, step, placed = method.kernel, method.kernel.step, method.placed
-    splits = _splits(problem, method, parts, cycles)
+    splits = _splits(problem, method, parts, cycles, settings.memory)
     split = round_up(ceil_div(parts.depth, splits), kernel.depth_granule)
     block = _blocks(settings, method, parts._replace(depth=split), 1)[0].k
     steps = PASS_STEPS
@@ -222,6 +224,8 @@ def within_budget(problem: Problem, settings: Settings, method: Method, room: in
             m = round_down(schedule.block_m // 2, step.rows)
             n = round_down(schedule.block_n // 2, step.columns)
             schedule = replace(schedule, block_m=m, block_n=n, threads=first.threads)
+        elif schedule.shared:
+            schedule = replace(schedule, shared=False, span=1)
         else:
             raise PlanError(
                 f"this job needs at least {in_units(need.total(1))} of workspace, and the budget "

@@ -6,6 +6,9 @@ from kernelgen.planning.problem import Problem
 from kernelgen.planning.sizes import ceil_div, round_up
 from kernelgen.spec import Kernel, Schedule, Storage
 
+STATISTICS, STATS_PAD = 19, 128  # as in templates/abi.h
+MOMENTS, SEGMENT = 7, 16384  # as in templates/stats.c.j2
+
 
 class Parts(NamedTuple):
     """The extents of one part of a problem that is cut `ways` by `ways`, in whole panels."""
@@ -36,6 +39,17 @@ def passes(parts: Parts, schedule: Schedule, products: int) -> int:
     return ceil_div(depth, schedule.pass_depth) * ceil_div(products, schedule.group)
 
 
+def statistics(problem: Problem, kernel: Kernel) -> int:
+    """The table of statistics of A, and the moments of each segment of each row."""
+    lanes = round_up(problem.m, kernel.step.rows) * kernel.step.parts
+    return 8 * (STATISTICS * (lanes + STATS_PAD) + MOMENTS * lanes * ceil_div(problem.k, SEGMENT))
+
+
+def planes(kernel: Kernel, m: int, n: int, ways: int) -> int:
+    """The partial sums of a tile whose parts are m by n."""
+    return (m * Storage(kernel.sums).size * kernel.step.parts + 128) * n * ways**2 * kernel.layers
+
+
 def needed(problem: Problem, kernel: Kernel, s: Schedule, products: int) -> Workspace:
     step, parts = kernel.step, Parts.of(problem, kernel, s.ways)
     number = Storage(kernel.sums).size * step.parts
@@ -44,23 +58,25 @@ def needed(problem: Problem, kernel: Kernel, s: Schedule, products: int) -> Work
         panel = (s.block_k // step.group + 2) * width * step.size + 256
         return s.group * ceil_div(s.pass_depth, s.block_k) * rows // width * panel
 
-    plane = (s.block_m * number + 128) * s.block_n
-    planes = plane * s.ways**2 * kernel.layers
+    tile = planes(kernel, s.block_m, s.block_n, s.ways)
+    plane = tile // (s.ways**2 * kernel.layers)
     a_tile = packed(step.rows if s.a_in_place else s.block_m, step.rows)
     tiles = min(s.band, ceil_div(parts.m, s.block_m))
     splits = ceil_div(parts.depth, s.split_depth)
     kept = splits > 1 or (passes(parts, s, products) > 1 and s.shared and not s.direct)
     shared = a_tile * tiles * s.shared + 1024
+    if kernel.measures:
+        shared += statistics(problem, kernel)
     if kept:
         strips = ceil_div(parts.n, s.block_n)
         # In a triangle, row tile t starts at the strip that holds its first row.
         skipped = problem.triangle * max(
             0, (tiles - 1) * tiles * s.block_m // (2 * s.block_n) - tiles
         )
-        shared += (tiles * strips - skipped) * splits * planes
+        shared += (tiles * strips - skipped) * splits * tile
 
     own = a_tile * (not s.shared) + packed(s.block_n, step.columns) * (not s.b_in_place)
-    own += (plane + planes * (not kept)) * (not s.direct)
+    own += (plane + tile * (not kept)) * (not s.direct)
     m, n = s.block_m + s.ways * step.rows, s.block_n + s.ways * step.columns
     own += 8 * (m + n) + 1024
     if kernel.combines:
