@@ -1,0 +1,98 @@
+"""Dask arrays as panels: some consecutive variables, each with all its observations."""
+
+import math
+import sys
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.utils import parse_bytes
+
+from kernelgen.interop import frames, lazy
+from kernelgen.ops.distributed.graph import Key
+from kernelgen.planning.sizes import ceil_div
+from kernelgen.runtime.job import Array
+
+# Variables in a panel, below which a task's fixed costs show.
+LEAST_SIDE, LEAST_SIDE_PAIR_BY_PAIR = 512, 32
+PANELS = 8  # to aim for when rechunking; 36 blocks keep a small cluster evenly busy
+MOST_BLOCKS = 2_000_000  # a scheduler takes a few kilobytes and a millisecond for each
+
+
+class Span(NamedTuple):
+    """A panel's chunk, and where its variables lie."""
+
+    key: Key
+    start: int
+    size: int
+
+
+def read(data: Any, name: str) -> Any:
+    """A Dask array of known shape, with one or two dimensions."""
+    if not isinstance(data, da.Array):
+        sparse = sys.modules.get("scipy.sparse")
+        if lazy.among(data):
+            raise TypeError(
+                f"{name} is a lazy {type(data).__name__} and no Dask array. Pass "
+                "frame.to_dask_array(lengths=True) for a Dask frame, or array.data for xarray."
+            )
+        if frames.read(data) or (sparse and sparse.issparse(data)):
+            raise TypeError(
+                f"{name} is a {type(data).__name__}, and only NumPy's arrays can join a Dask "
+                "array, which has no labels to align by. Convert it first."
+            )
+        data = da.from_array(data if np.ma.isMaskedArray(data) else np.asarray(data), chunks=-1)
+    if data.ndim not in (1, 2):
+        raise ValueError(f"{name} must have 1 or 2 dimensions, not {data.ndim}")
+    if any(map(math.isnan, data.shape)):
+        raise ValueError(f"{name} has chunks of unknown size. Call {name}.compute_chunk_sizes().")
+    return data
+
+
+def as_rows(array: Any, rowvar: bool) -> Any:
+    return array[None, :] if array.ndim == 1 else array if rowvar else array.T
+
+
+def no_variables(rows: Any) -> Array:
+    """A stand-in, on which the local functions check their arguments and compute nothing."""
+    return np.empty((0, rows.shape[1]), rows.dtype)
+
+
+def most_bytes() -> int:
+    """Of a panel, and of a block of the result."""
+    return int(parse_bytes(dask.config.get("array.chunk-size")))
+
+
+def _side(rows: Any, least: int) -> int:
+    (n, k), given, limit = rows.shape, rows.chunks[0], most_bytes()
+    entry_bytes = max(rows.dtype.itemsize, 16 if rows.dtype.kind == "c" else 8)
+    most = max(1, min(math.isqrt(limit // entry_bytes), limit // max(1, k * rows.dtype.itemsize)))
+    if len(given) > 1 and min(least, ceil_div(most, 2)) <= max(given) <= most:
+        return int(max(given))
+    wanted = min(most, max(2 * least, ceil_div(n, PANELS)))
+    return ceil_div(n, ceil_div(n, wanted)) if n else 1
+
+
+def into_panels(sets: Sequence[Any], symmetric: bool, method: Any = "pearson") -> list[Any]:
+    """Each array in equal panels but for its last, as Zarr needs."""
+    least = LEAST_SIDE_PAIR_BY_PAIR if callable(method) or method == "kendall" else LEAST_SIDE
+    sides = [_side(rows, least) for rows in sets]
+    counts = [ceil_div(len(rows), side) for rows, side in zip(sets, sides, strict=True)]
+    blocks = sum(counts) ** 2 if symmetric else math.prod(counts)
+    if blocks > MOST_BLOCKS:
+        raise ValueError(
+            f"with {min(sides):,} variables in a panel the matrix has {blocks:,} blocks, and the "
+            f"limit is {MOST_BLOCKS:,}. Use larger chunks of variables, and allow them with "
+            'dask.config.set({"array.chunk-size": "1GiB"}).'
+        )
+    return [rows.rechunk((side, -1)) for rows, side in zip(sets, sides, strict=True)]
+
+
+def spans(*sets: Any) -> list[Span]:
+    """Of the arrays' panels, one array after another."""
+    keys = [(rows.name, i, 0) for rows in sets for i in range(rows.numblocks[0])]
+    sizes = [size for rows in sets for size in rows.chunks[0]]
+    return list(map(Span, keys, accumulate(sizes, initial=0), sizes))
