@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernelgen import settings
+from kernelgen.interop import lazy
 from kernelgen.ops import arrays, contraction
 from kernelgen.ops.arrays import DType
 from kernelgen.ops.contraction import Contraction, Tensor, describe
@@ -43,6 +44,7 @@ def einsum(*operands: Any, out: Array | None = None, **options: Any) -> Any:
     A call with `dtype`, `order` or `casting` goes to NumPy.
     """
     arrays.refuse_masks(*operands, out)
+    lazy.refuse("einsum", *operands)
     optimize = options.pop("optimize", False)
     subscripts, inputs = _split(operands)
     found = dtype = None

@@ -7,6 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from kernelgen import settings
+from kernelgen.interop import lazy
 from kernelgen.ops import arrays, layouts, standardised
 from kernelgen.ops.arrays import DType
 from kernelgen.ops.correlation import masked
@@ -39,9 +40,14 @@ def corrcoef(
     `layout` is "full", "lower", "upper" or "condensed". A constant variable gives NaN.
     With masked arrays, each pair uses the observations that it shares.
     """
-    if (type(x) is not np.ndarray or y is not None) and masked.has_masked_values(x, y):
-        sets = masked.read(x, y, rowvar, "propagate")
-        return masked.matrix(sets, "propagate", dtype, layout, precision, out)
+    if type(x) is not np.ndarray or y is not None:
+        if lazy.among(x, y):
+            from kernelgen.ops.distributed import matrices as on_dask
+
+            return on_dask.corrcoef(x, y, rowvar, dtype, layout, precision, out)
+        if masked.has_masked_values(x, y):
+            sets = masked.read(x, y, rowvar, "propagate")
+            return masked.matrix(sets, "propagate", dtype, layout, precision, out)
     blocks = _variables(x, y, rowvar)
     return _symmetric(recipe("corr", precision), blocks, None, 1.0, dtype, layout, out)
 
@@ -66,6 +72,8 @@ def cov(
     `missing` is "propagate", "pairwise", "complete" or "raise", as in `corr`. The other keywords
     are those of `corrcoef`.
     """
+    if type(m) is not np.ndarray or y is not None:
+        lazy.refuse("cov", m, y)
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")
     ddof = (0 if bias else 1) if ddof is None else int(ddof)

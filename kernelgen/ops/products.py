@@ -7,6 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from kernelgen import settings
+from kernelgen.interop import lazy
 from kernelgen.ops import arrays, contraction, fast, layouts, standardised
 from kernelgen.ops.arrays import DType
 from kernelgen.ops.contraction import Contraction, Tensor, describe
@@ -62,6 +63,8 @@ def gemm(
     With `beta` zero, `c` is never read.
     """
     _check(algorithm, a, b, c)
+    if not type(a) is type(b) is np.ndarray:
+        lazy.refuse("gemm", a, b)
     a, b = np.asarray(a), np.asarray(b)
     alpha, beta, dtype = _factors(alpha, beta, c, a.dtype, b.dtype)
     if dtype.kind == "c" and (alpha.imag or beta.imag or "c" not in a.dtype.kind + b.dtype.kind):
@@ -87,6 +90,7 @@ def syrk(
 ) -> Array:
     """`c = alpha * a @ a.T + beta * c` from one triangle; `hermitian` conjugates the transpose."""
     _check(algorithm, a, c)
+    lazy.refuse("syrk", a)
     a = np.asarray(a)
     if a.ndim != 2:
         raise ValueError(f"a must have 2 dimensions, not {a.ndim}")

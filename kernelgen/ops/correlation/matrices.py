@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from kernelgen.interop import frames
+from kernelgen.interop import frames, lazy
 from kernelgen.ops import arrays, layouts
 from kernelgen.ops.correlation import significance, study
 from kernelgen.ops.correlation import transform as transforms
@@ -57,6 +57,13 @@ def corr(
     layouts.shape(layout, 0)
     if y is not None and layout != "full":
         raise ValueError(f"layout={layout!r} needs a symmetric result, and x against y is not one")
+    if lazy.among(x, y):
+        from kernelgen.ops.distributed import matrices as on_dask
+
+        return on_dask.corr(
+            x, y, rowvar, weights, out, progress, dtype=dtype, layout=layout, transform=transform,
+            method=method, missing=missing, min_periods=min_periods, precision=precision,
+        )  # fmt: skip
     job = study.of_arguments(
         x, y, rowvar, weights,
         method=method, missing=missing, min_periods=min_periods, precision=precision,
@@ -82,6 +89,13 @@ def corr_test(
     if callable(method):
         raise ValueError("a function as the method has no p-values; use kg.corr")
     significance.special()
+    if lazy.among(x, y):
+        from kernelgen.ops.distributed import matrices as on_dask
+
+        return on_dask.corr_test(
+            x, y, rowvar, weights, progress,
+            method=method, missing=missing, min_periods=min_periods, precision=precision,
+        )  # fmt: skip
     job = study.of_arguments(
         x, y, rowvar, weights,
         method=method, missing=missing, min_periods=min_periods, precision=precision, p_values=True,

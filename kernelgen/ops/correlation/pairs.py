@@ -10,7 +10,7 @@ import numpy as np
 
 from kernelgen import settings
 from kernelgen.errors import require
-from kernelgen.interop import frames
+from kernelgen.interop import frames, lazy
 from kernelgen.ops.correlation import significance, study
 from kernelgen.ops.correlation.progress import reporter
 from kernelgen.ops.correlation.selection import Selection
@@ -99,10 +99,19 @@ def corr_pairs(
         if math.isnan(threshold) or not (callable(method) or least <= threshold <= 1):
             kind = "|r| (absolute=True)" if absolute else "r"
             raise ValueError(f"a threshold on {kind} must be from {least} to 1, not {threshold}")
+    p_values = method == "kendall" and find_spec("scipy") is not None
+    if lazy.among(x, y):
+        from kernelgen.ops.distributed import pairs as on_dask
+
+        return on_dask.corr_pairs(
+            x, y, rowvar, weights, progress, threshold=threshold, top_k=top_k, absolute=absolute,
+            method=method, missing=missing, min_periods=min_periods, precision=precision,
+            p_values=p_values,
+        )  # fmt: skip
     job = study.of_arguments(
         x, y, rowvar, weights,
         method=method, missing=missing, min_periods=min_periods, precision=precision,
-        p_values=method == "kendall" and find_spec("scipy") is not None,
+        p_values=p_values,
     )  # fmt: skip
     budget = settings.current().memory
     selection = Selection(job.shape, y is None, threshold, top_k, bool(absolute), budget)
