@@ -21,6 +21,7 @@ SUITES = {
     "matmul": ("cases_products", "MATMUL"),
     "einsum": ("cases_products", "EINSUM"),
     "corr": ("cases_corr", "CASES"),
+    "dask": ("cases_dask", "CASES"),
 }
 _COLUMNS = "{:34}{:>10}{:>10}{:>9}{:>14}{:>7}{:>6}{:>8}  {}"
 _HEADING = _COLUMNS.format(
