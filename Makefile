@@ -4,7 +4,7 @@ PYTHON ?= python3
 WORKERS ?= 2
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test lint generated
 
 run: .venv/installed-core
 	$(BIN)/kernelgen demo
@@ -17,6 +17,9 @@ lint: .venv/installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+generated: .venv/installed-core
+	$(BIN)/python generated/examples.py
 
 # The test is for pip, which is missing if an earlier attempt lacked Debian's python3-venv.
 $(BIN)/pip:

@@ -28,7 +28,7 @@ def _difference(ours: Any, theirs: Any) -> float:
     return absolute_error(np.asarray(ours), np.asarray(theirs))
 
 
-def _masked_products(x: Array) -> Array:
+def masked_products(x: Array) -> Array:
     """The quickest way in NumPy. It is accurate only while the pairs' means are alike."""
     present = np.isfinite(x)
     z, mask = np.where(present, x, 0), present.astype(np.float64)
@@ -48,7 +48,7 @@ def _unit_rows(x: Array) -> Array:
     return z
 
 
-def _blocked_top(x: Array, k: int) -> Found:
+def blocked_top(x: Array, k: int) -> Found:
     """Partitioning values and then comparing is quicker than `argpartition`."""
     z, found = _unit_rows(x), []
     for start in range(0, len(z), BLOCK):
@@ -63,7 +63,7 @@ def _blocked_top(x: Array, k: int) -> Found:
     return i, j, r
 
 
-def _blocked_threshold(x: Array, threshold: float) -> Found:
+def blocked_threshold(x: Array, threshold: float) -> Found:
     z, found = _unit_rows(x), []
     for start in range(0, len(z), BLOCK):
         r = z[start : start + BLOCK] @ z[start:].T
@@ -74,7 +74,7 @@ def _blocked_threshold(x: Array, threshold: float) -> Found:
     return i, j, r
 
 
-def _pairs_difference(ours: Pairs, theirs: Found) -> float:
+def pairs_difference(ours: Pairs, theirs: Found) -> float:
     i, j, r = theirs
     same = np.array_equal(ours.i, i) and np.array_equal(ours.j, j)
     return _difference(ours.r, r) if same else np.inf
@@ -82,7 +82,7 @@ def _pairs_difference(ours: Pairs, theirs: Found) -> float:
 
 def _gaps(share: float) -> Contest:
     x = _data(2000, 1000, share)
-    peers = {"masked NumPy": lambda: _masked_products(x)}
+    peers = {"masked NumPy": lambda: masked_products(x)}
     return Contest(lambda: corr(x, rowvar=True, progress=False), peers, _difference, TOLERANCE)
 
 
@@ -107,7 +107,7 @@ def _pairs(peer: Callable[[Array, Any], Found], **rule: Any) -> Contest:
     x = _data(20000, 200)
     ours = partial(corr_pairs, x, rowvar=True, progress=False, **rule)
     peers = {"blocked NumPy": lambda: peer(x, *rule.values())}
-    return Contest(ours, peers, _pairs_difference, TOLERANCE)
+    return Contest(ours, peers, pairs_difference, TOLERANCE)
 
 
 def _labels() -> Contest:
@@ -123,7 +123,7 @@ CASES = [
     Case("Spearman 2000x1000", _spearman, 3),
     Case("Spearman 200x1000, 5% gaps", partial(_against_pandas, "spearman", 0.05), 20),
     Case("Kendall 200x1000", partial(_against_pandas, "kendall", 0), 20),
-    Case("top 10 of 20000x200", partial(_pairs, _blocked_top, top_k=10), 4),
-    Case("threshold 0.3, 20000x200", partial(_pairs, _blocked_threshold, threshold=0.3), 2.5),
+    Case("top 10 of 20000x200", partial(_pairs, blocked_top, top_k=10), 4),
+    Case("threshold 0.3, 20000x200", partial(_pairs, blocked_threshold, threshold=0.3), 2.5),
     Case("DataFrame 2000x1000", _labels, 1 / 1.1),
 ]

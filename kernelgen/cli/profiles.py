@@ -10,7 +10,7 @@ from kernelgen import settings
 from kernelgen.cli.inspect import ProfileOption
 from kernelgen.ops import inspection
 from kernelgen.planning.sizes import in_units
-from kernelgen.target import host
+from kernelgen.target import gpu, host
 from kernelgen.target.profile import Profile
 
 Force = Annotated[bool, typer.Option("--force", help="Replace files that are in the way.")]
@@ -20,12 +20,20 @@ def _facts(chosen: Any) -> dict[str, Any]:
     return {key: value for key, value in dataclasses.asdict(chosen).items() if key != "origin"}
 
 
+def _show(facts: dict[str, Any]) -> None:
+    for key, value in facts.items():
+        print(f"{key:18}{value}")
+
+
 def profile(
     name: Annotated[str | None, typer.Argument(help="A shipped profile or a TOML file.")] = None,
     save: Annotated[Path | None, typer.Option(help="Write it as a TOML file to edit.")] = None,
     force: Force = False,
 ) -> None:
     """Show what was detected on this machine, or a named profile."""
+    if name in gpu.NAMES and not save:
+        _show(_facts(gpu.load(name)))
+        return
     chosen = Profile.load(name or "host")
     if save:
         if save.exists() and not force:
@@ -41,12 +49,13 @@ def profile(
     if name is None:
         facts["threads in use"] = settings.current().threads
         facts["workspace budget"] = in_units(settings.current().memory)
-    for key, value in facts.items():
-        print(f"{key:18}{value}")
+    _show(facts)
     if name is None:
         print("\nShipped profiles")
         for shipped in map(Profile.load, Profile.shipped()):
             print(f"  {shipped.name:16}{shipped.instruction_set.title:12}{shipped.description}")
+        for device in map(gpu.load, gpu.NAMES):
+            print(f"  {device.name:16}{'CUDA':12}{device.description}")
 
 
 def generate(
@@ -55,8 +64,12 @@ def generate(
     force: Force = False,
 ) -> None:
     """Write a C library that needs no Python: sources, a header, a Makefile and a manifest."""
-    from kernelgen.ops import standalone
+    from kernelgen.ops import cuda, standalone
 
-    current = inspection.settings_for(profile)
-    names = standalone.write(out, standalone.files(current), _facts(current.profile), force)
+    if profile in gpu.NAMES:
+        files, facts = cuda.generated_files(profile), _facts(gpu.load(profile))
+    else:
+        current = inspection.settings_for(profile)
+        files, facts = standalone.files(current), _facts(current.profile)
+    names = standalone.write(out, files, facts, force)
     print(f"Wrote {len(names)} files to {out}. Run make there.")

@@ -10,7 +10,7 @@ import numpy as np
 from kernelgen import settings
 from kernelgen.build import nvrtc
 from kernelgen.emit import cuda as emit
-from kernelgen.ops import arrays, layouts, pearson
+from kernelgen.ops import arrays, layouts, pearson, products, weighting
 from kernelgen.planning import cuda as planning
 from kernelgen.planning.choice import Choice
 from kernelgen.runtime import cuda, cuda_launch
@@ -48,8 +48,7 @@ def _deliver(gpu: Gpu, result: DeviceArray, out: Any, operands: Sequence[Any]) -
 
 def matmul(a: Any, b: Any, out: Any = None, *, algorithm: str = "classical") -> Any:
     """NumPy's rules. "fast" only permits another algorithm, and the GPU has just the classical."""
-    if algorithm not in ("classical", "fast"):
-        raise ValueError(f'algorithm must be "classical" or "fast", not {algorithm!r}')
+    products.check_algorithm(algorithm)
     with cuda.session(a, b, out) as gpu:
         left, right = gpu.take(a), gpu.take(b)
         if not (left.ndim and right.ndim):
@@ -129,7 +128,7 @@ def cov(
         blocks = _variables(gpu, m, y, rowvar)
         f, a = (w if cuda.device_of(w) is None else gpu.take(w).get() for w in (fweights, aweights))
         lost = int(not bias if ddof is None else ddof)
-        weights, divisor = pearson._weigh(blocks[0].shape[1], lost, f, a)
+        weights, divisor = weighting.with_divisor(blocks[0].shape[1], lost, f, a)
         if divisor <= 0 and len(blocks[0]):
             warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=3)
         job = cuda_launch.Gram(blocks, layout, out, weights, max(divisor, 0))

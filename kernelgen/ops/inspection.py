@@ -30,6 +30,7 @@ from kernelgen.ops.standardised import Findings
 from kernelgen.planning import planner, reasons
 from kernelgen.planning.problem import IntegerRange, Plan
 from kernelgen.settings import Settings
+from kernelgen.target import gpu
 from kernelgen.target.profile import Profile
 
 DEFAULT_SHAPES = {
@@ -80,6 +81,11 @@ def plan(
     extents = usual if shape is None else tuple(map(operator.index, shape))
     if len(extents) != len(usual) or min(extents) < 1:
         raise ValueError(f"{operation} takes a shape of {len(usual)} positive extents, not {shape}")
+    title = f"{subscripts or operation} {'x'.join(map(str, extents))}"
+    if profile in gpu.NAMES:
+        return _gpu_report(
+            title, "matmul" if operation == "gemm" else operation, extents, dtype, str(profile)
+        )
     current = settings_for(profile, threads)
     result = None if result_dtype is None else np.dtype(result_dtype)
     request = Request(
@@ -88,7 +94,7 @@ def plan(
     made = make(request, current)
     kernel, s = made.kernel, made.schedule
     return Report(
-        f"{subscripts or operation} {'x'.join(map(str, extents))} {request.dtype}",
+        f"{title} {request.dtype}",
         kernel.name,
         (kernel.step.rows, kernel.step.columns),
         (s.block_m, s.block_n, s.block_k),
@@ -98,6 +104,18 @@ def plan(
             unit.source(kernel), current.profile.instruction_set, unit.flags(kernel)
         ),
     )
+
+
+def _gpu_report(
+    title: str, operation: str, shape: tuple[int, ...], dtype: Any, profile: str
+) -> Report:
+    from kernelgen.ops import cuda
+
+    made = cuda.plan(operation, shape=shape, dtype=dtype, profile=profile)
+    return Report(
+        f"{title} {made.kernel.storage}", made.name, made.microtile, made.blocking, made.choices,
+        lambda: made.source, lambda: made.assembly,
+    )  # fmt: skip
 
 
 def settings_for(profile: Any, threads: int | None = None) -> Settings:

@@ -8,7 +8,7 @@ import numpy.typing as npt
 
 from kernelgen import settings
 from kernelgen.interop import lazy
-from kernelgen.ops import arrays, layouts, standardised
+from kernelgen.ops import arrays, devices, layouts, standardised, weighting
 from kernelgen.ops.arrays import DType
 from kernelgen.ops.correlation import masked
 from kernelgen.ops.correlation.products import Divisor
@@ -33,14 +33,20 @@ def corrcoef(
     layout: str = "full",
     precision: str = "double",
     out: Array | None = None,
+    device: str | None = None,
 ) -> Any:
     """Pearson correlations of the rows of `x`, and of `y` after them, as `numpy.corrcoef`.
 
     `dtype` is the result's storage and never lowers the arithmetic; `precision="mixed"` does.
     `layout` is "full", "lower", "upper" or "condensed". A constant variable gives NaN.
     With masked arrays, each pair uses the observations that it shares.
+    Arrays on a GPU are correlated there; `device="cuda"` copies others to it and back.
     """
-    if type(x) is not np.ndarray or y is not None:
+    if type(x) is not np.ndarray or y is not None or out is not None or device is not None:
+        if gpu := devices.back_end(device, x, y, out):
+            return gpu.corrcoef(
+                x, y, rowvar, dtype=dtype, layout=layout, precision=precision, out=out
+            )
         if lazy.among(x, y):
             from kernelgen.ops.distributed import matrices as on_dask
 
@@ -66,25 +72,31 @@ def cov(
     precision: str = "double",
     missing: str = "propagate",
     out: Array | None = None,
+    device: str | None = None,
 ) -> Any:
     """Covariances of the rows of `m`, and of `y` after them, as `numpy.cov`.
 
     `missing` is "propagate", "pairwise", "complete" or "raise", as in `corr`. The other keywords
     are those of `corrcoef`.
     """
-    if type(m) is not np.ndarray or y is not None:
+    if type(m) is not np.ndarray or y is not None or out is not None or device is not None:
         lazy.refuse("cov", m, y)
+        if gpu := devices.back_end(device, m, y, out):
+            return gpu.cov(
+                m, y, rowvar, bias, ddof, fweights, aweights,
+                dtype=dtype, layout=layout, precision=precision, missing=missing, out=out,
+            )  # fmt: skip
     if ddof is not None and ddof != int(ddof):
         raise ValueError("ddof must be integer")
     ddof = (0 if bias else 1) if ddof is None else int(ddof)
     if missing != "propagate" or masked.has_masked_values(m, y):
         sets = masked.read(m, y, rowvar, missing)
-        weights, reliability = _weights(sets[0].observations, fweights, aweights)
+        weights, reliability = weighting.combined(sets[0].observations, fweights, aweights)
         rule = Divisor(ddof, reliability)
         return masked.matrix(sets, missing, dtype, layout, precision, out, weights, rule)
     blocks = _variables(m, y, rowvar)
     count = blocks[0].shape[1]
-    weights, divisor = _weigh(count, ddof, fweights, aweights)
+    weights, divisor = weighting.with_divisor(count, ddof, fweights, aweights)
     if divisor <= 0 and len(blocks[0]):
         warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=2)
     factor = 1 / divisor if divisor > 0 else np.inf
@@ -119,44 +131,6 @@ def _variables(x: Any, y: Any, rowvar: bool) -> tuple[Array, ...]:
             f"x has {first.shape[1]} observations of each variable and y has {second.shape[1]}"
         )
     return (first, second) if len(second) else (first,)
-
-
-def _weight_vector(values: Any, name: str, count: int) -> Array:
-    weights = np.asarray(values, dtype=float)
-    if name == "fweights" and not np.all(weights == np.around(weights)):
-        raise TypeError("fweights must be integer")
-    if weights.ndim > 1:
-        raise RuntimeError(f"cannot handle multidimensional {name}")
-    if weights.shape != (count,):
-        raise RuntimeError(f"incompatible numbers of samples and {name}")
-    if not np.all((weights >= 0) & (weights < np.inf)):
-        raise ValueError(f"{name} cannot be negative, infinite or NaN")
-    return weights
-
-
-def _weights(count: int, fweights: Any, aweights: Any) -> tuple[Array | None, Array | None]:
-    """Each observation's whole weight, and the part of it that is no frequency."""
-    if fweights is None and aweights is None:
-        return None, None
-    f = np.ones(count) if fweights is None else _weight_vector(fweights, "fweights", count)
-    a = np.ones(count) if aweights is None else _weight_vector(aweights, "aweights", count)
-    if not np.any((f > 0) & (a > 0)):
-        raise ZeroDivisionError("Weights sum to zero, can't be normalized")
-    a = a / a.max()
-    return f * a, a
-
-
-def _weigh(count: int, ddof: int, fweights: Any, aweights: Any) -> tuple[Array | None, float]:
-    """Each observation's weight, the greatest being 1, and the divisor that goes with them."""
-    weights, a = _weights(count, fweights, aweights)
-    if weights is None:
-        return None, count - ddof
-    # The divisor is sum(w * (total - ddof * a)) / total. Leaving the greatest weight out of the
-    # total until the end stops that difference from cancelling.
-    greatest = weights.max()
-    rest = np.delete(weights, weights.argmax()).sum()
-    weights = weights / greatest
-    return weights, float((weights * (greatest - ddof * a + rest)).sum() / (greatest + rest))
 
 
 def _result_type(blocks: tuple[Array, ...], dtype: Any, out: Array | None) -> DType:

@@ -8,7 +8,7 @@ import numpy.typing as npt
 
 from kernelgen import settings
 from kernelgen.interop import lazy
-from kernelgen.ops import arrays, contraction, fast, layouts, standardised
+from kernelgen.ops import arrays, contraction, devices, fast, layouts, standardised
 from kernelgen.ops.arrays import DType
 from kernelgen.ops.contraction import Contraction, Tensor, describe
 from kernelgen.planning import planner
@@ -27,18 +27,28 @@ class _Matmul(NamedTuple):
     labels: tuple[tuple[Any, ...], ...]
 
 
-def matmul(a: Any, b: Any, out: Array | None = None, *, algorithm: str = "classical") -> Any:
+def matmul(
+    a: Any,
+    b: Any,
+    out: Array | None = None,
+    *,
+    algorithm: str = "classical",
+    device: str | None = None,
+) -> Any:
     """The matrix product by NumPy's rules, batches and vectors included.
 
     `algorithm="fast"` makes large products with fewer multiplications, and a weaker error bound.
+    Arrays on a GPU are multiplied there; `device="cuda"` copies others to it and back.
     """
     usual = type(a) is type(b) is np.ndarray and out is None and algorithm == "classical"
-    if usual and (ready := _ready(describe(a), describe(b), settings.current())):
+    if usual and device is None and (ready := _ready(describe(a), describe(b), settings.current())):
         shape, dtype, product = ready
         result = memory.new_result(shape, dtype, WAYS_OUT)
         product(a, b, result, contraction.OVERWRITE)
         return result if shape else result[()]
     _check(algorithm, a, b, out)
+    if gpu := devices.back_end(device, a, b, out):
+        return gpu.matmul(a, b, out, algorithm=algorithm)
     if any(map(_overrides, (a, b, out))):
         return np.matmul(a, b, out=out)
     a, b = np.asarray(a), np.asarray(b)

@@ -55,7 +55,7 @@ def _dense_bytes(operand: Operand) -> int:
 
 
 def _ahead(operand: Operand, width: int, block_k: int) -> int:
-    """Bytes to what is read next: a later matrix of a batch, panel of a tall operand, or K block."""
+    """Bytes to what is read next: a later matrix, a later panel, or the next K block."""
     rows, depth, batch = operand.view
     if batch.size > 1 and rows.size * depth.size * operand.storage.size <= 8192:
         return batch.strides[-1] * (1 + 2048 // max(abs(batch.strides[-1]), 1))

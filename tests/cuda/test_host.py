@@ -76,3 +76,16 @@ def test_a_missing_driver_or_gpu_is_named(emulate, driver, cause):
     runtime.driverGetVersion = lambda: driver
     with pytest.raises(UnsupportedTarget, match=cause):
         cuda.matmul(X, X)
+
+
+def test_public_functions_send_gpu_work_to_this_back_end(monkeypatch):
+    import kernelgen as kg
+
+    for name in ("matmul", "corrcoef", "cov"):
+        monkeypatch.setattr(cuda, name, lambda *arguments, name=name, **options: name)
+    assert kg.matmul(X, X.T, device="cuda") == "matmul"
+    assert kg.corrcoef(X, device="cuda") == "corrcoef"
+    assert kg.cov(X, device="cuda") == "cov"
+    assert isinstance(kg.cov(X, device="cpu"), np.ndarray)
+    with pytest.raises(ValueError, match="device must be"):
+        kg.matmul(X, X.T, device="tpu")

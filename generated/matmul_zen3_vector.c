@@ -1,0 +1,835 @@
+/* Matrix product. Generated from templates/unit.c.j2.
+ * Reads float64, multiplies in float64, sums in float64, stores float64.
+ * Target: zen3 (AVX2, 16 registers). Microtile 4x1: dot products along K.
+ * Flags: -std=c11 -O2 -ffp-contract=fast -mavx2 -mfma
+ */
+#include <stdint.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+/* What callers and kernels agree on. Every kernel computes
+ *     C[j, i] = epilogue(sum over t of prologue(A[i, t]) * prologue(B[j, t])). */
+
+#define KG_MAX_DIMS 32
+#define KG_MAX_TERMS 16
+#define KG_STATS_PAD 128 /* readable entries past the end of each statistic */
+
+enum kg_status { KG_OK, KG_CANCELLED, KG_NO_MEMORY, KG_BAD_ARGUMENT };
+
+/* One index of a matrix, spread over dimensions of an array. The last runs fastest. */
+typedef struct {
+    int64_t count, dims;
+    int64_t extent[KG_MAX_DIMS];
+    int64_t stride[KG_MAX_DIMS]; /* in bytes */
+} kg_axis;
+
+/* A batch of matrices. For C, `rows` is index i and `depth` is index j. */
+typedef struct {
+    kg_axis rows, depth, batch;
+} kg_view;
+
+/* A signed part of a matrix that is cut `ways` by `ways`: rows are dealt out a panel at a time,
+ * and depth is cut into ranges. `opens` marks the first product to reach a part of C. */
+typedef struct {
+    int8_t row, depth, layer, sign, opens;
+} kg_term;
+
+typedef struct {
+    int8_t terms;
+    kg_term term[KG_MAX_TERMS];
+} kg_sum;
+
+/* (sum of parts of A) times (sum of parts of B), added to parts of C. */
+typedef struct {
+    kg_sum a, b, c;
+} kg_product;
+
+/* The rows of a table of statistics. It has a column for each variable, or two if complex. */
+enum kg_statistic {
+    /* The packer writes ((x * PRESCALE - CENTRE) - RESIDUE) * SCALE, or zero if SCALE is zero. */
+    KG_PRESCALE, KG_CENTRE, KG_RESIDUE, KG_SCALE,
+    /* These take a packed row to unit norm, and back to the data's scale over `kg_job.unit`. */
+    KG_TO_UNIT, KG_TO_DATA,
+    /* The observations' total weight, and the root of their summed squares after PRESCALE. */
+    KG_WEIGHT, KG_NORM,
+    /* From a survey: one value of the variable, as a sum of two; the mean, the least and the
+     * greatest, less that value; and 1 if any differs from it by a fraction. */
+    KG_ORIGIN, KG_ORIGIN_LOW, KG_MEAN, KG_LEAST, KG_GREATEST, KG_FRACTIONAL,
+    /* From an examination, with each block's share of the squared norm: the sum of the squared
+     * shares, and the sum of each share times the fraction of its block that is nearly zero. */
+    KG_BUNCHING, KG_QUIET,
+    /* For integer kernels: the packed row's mean as whole + fraction, and its sum. */
+    KG_WHOLE, KG_FRACTION, KG_TOTAL,
+    KG_STATISTICS
+};
+
+typedef struct {
+    kg_view a, b, c;
+
+    /* Sizes count the rows and observations of one part. */
+    int64_t block_m, block_n, block_k; /* a tile of C, and the depth of one microkernel call */
+    int64_t pass_depth;                /* observations that are packed at a time */
+    int64_t split_depth;               /* observations summed apart; splits are added in order */
+    int64_t band;                      /* row tiles that are in progress together */
+    int64_t span;                      /* row tiles in a task */
+    int64_t batch_run;                 /* matrices of the batch in a task */
+    int64_t a_ahead, b_ahead;          /* bytes by which operands in place are prefetched */
+    int64_t a_bytes;                   /* of A, if it has no holes: vectors may run past a row's end */
+    int64_t c_bytes;                   /* of C, if all are overwritten and its pages are worth touching first */
+    int32_t threads;
+    int32_t shared;     /* A is packed once for a band, not by each task */
+    int32_t hold_a;     /* a panel of A stays in L1 while B's go past, not the reverse */
+    int32_t direct;     /* sums are kept in C itself */
+    int32_t a_in_place; /* the microkernel reads A itself */
+    int32_t b_in_place;
+    int32_t a_far;      /* the packed sums of A are too many for the cache, and bypass it */
+    int32_t b_far;
+
+    int32_t ways, products, group; /* `group` products are packed at a time */
+    const kg_product *product;
+
+    int32_t triangle;  /* only i <= j is computed */
+    int32_t store;     /* write C[j, i] */
+    int32_t mirror;    /* write C[i, j] */
+    int64_t c_i, c_j;  /* where index 0 of A and of B lie in C */
+    int64_t condensed; /* the number of variables, if C lists the pairs i < j row by row */
+
+    int32_t centred;  /* subtract the mean */
+    int32_t binary;   /* scale by a power of two near the norm, which loses no bits */
+    int32_t survey;   /* find the range too */
+    int32_t examine;  /* then find how the norm is spread along the row */
+    double unit;      /* a power of two near the root of the depth */
+
+    int64_t hook_bytes; /* of each thread's scratch, for the epilogue and the sink */
+} kg_job;
+
+/* Runs work(argument, 0) on the caller and work(argument, 1...) on any threads that are free. */
+typedef void kg_work(void *argument, int worker);
+typedef void kg_team(int threads, kg_work *work, void *argument);
+
+typedef struct {
+    kg_team *team;
+    void *workspace; /* aligned to 64 bytes */
+    double alpha[2], beta[2];
+    const double *weights; /* the square root of each observation's weight */
+    int64_t heaviest;      /* an observation of greatest weight */
+    double *a_stats, *b_stats; /* unused by a kernel that both measures and multiplies */
+    int64_t a_stats_stride, b_stats_stride;
+    void *hook;        /* data of the epilogue and the sink */
+    int64_t cancelled; /* any thread may set it */
+    int64_t progress;  /* tiles finished, times their passes */
+} kg_call;
+
+/* What a kernel exports. */
+typedef struct {
+    int64_t abi_bytes; /* sizeof(kg_job) + sizeof(kg_call) */
+    int64_t (*workspace)(const kg_job *job);
+    int (*run)(const kg_job *job, kg_call *call, const void *a, const void *b, void *c);
+} kg_kernel;
+
+#define INLINE static inline __attribute__((always_inline))
+#define APART static __attribute__((noinline))
+
+typedef double f64x1 __attribute__((vector_size(8)));
+typedef double f64x4 __attribute__((vector_size(32)));
+typedef int64_t i64x4 __attribute__((vector_size(32)));
+typedef f64x1 f64x1_u __attribute__((aligned(1)));
+typedef f64x4 f64x4_u __attribute__((aligned(1)));
+
+#ifdef __clang__
+#define SHUFFLE(mask, x, y, ...) __builtin_shufflevector(x, y, __VA_ARGS__)
+#else
+#define SHUFFLE(mask, x, y, ...) __builtin_shuffle(x, y, (mask){__VA_ARGS__})
+#endif
+
+INLINE f64x1 load_f64x1(const void *from) { return *(const f64x1_u *)from; }
+INLINE f64x4 load_f64x4(const void *from) { return *(const f64x4_u *)from; }
+INLINE void store_f64x1(void *to, f64x1 x) { *(f64x1_u *)to = x; }
+INLINE void store_f64x4(void *to, f64x4 x) { *(f64x4_u *)to = x; }
+INLINE f64x4 keep_f64x4(i64x4 where, f64x4 x) { return (f64x4)(where & (i64x4)x); }
+
+INLINE void transpose_f64x4(f64x4 x[4])
+{
+    f64x4 t;
+    t = SHUFFLE(i64x4, x[0], x[1], 0, 4, 2, 6);
+    x[1] = SHUFFLE(i64x4, x[0], x[1], 1, 5, 3, 7);
+    x[0] = t;
+    t = SHUFFLE(i64x4, x[2], x[3], 0, 4, 2, 6);
+    x[3] = SHUFFLE(i64x4, x[2], x[3], 1, 5, 3, 7);
+    x[2] = t;
+    t = SHUFFLE(i64x4, x[0], x[2], 0, 1, 4, 5);
+    x[2] = SHUFFLE(i64x4, x[0], x[2], 2, 3, 6, 7);
+    x[0] = t;
+    t = SHUFFLE(i64x4, x[1], x[3], 0, 1, 4, 5);
+    x[3] = SHUFFLE(i64x4, x[1], x[3], 2, 3, 6, 7);
+    x[1] = t;
+}
+
+enum {
+    MR = 4, /* the microtile */
+    NR = 1,
+};
+
+typedef double panel_t; /* what the microkernel multiplies */
+typedef double sum_t; /* what the planes hold */
+
+/* ---- Indices and tasks ---- */
+
+INLINE int64_t min(int64_t x, int64_t y) { return x < y ? x : y; }
+INLINE int64_t max(int64_t x, int64_t y) { return x > y ? x : y; }
+INLINE int64_t ceil_div(int64_t x, int64_t y) { return (x + y - 1) / y; }
+INLINE int64_t round_up(int64_t x, int64_t y) { return ceil_div(x, y) * y; }
+
+INLINE int64_t inner_stride(const kg_axis *axis) { return axis->stride[axis->dims - 1]; }
+
+INLINE bool rows_are_nearer(const kg_view *view)
+{
+    return __builtin_llabs(inner_stride(&view->rows)) < __builtin_llabs(inner_stride(&view->depth));
+}
+
+/* How many entries, from `index` on, lie one inner stride apart. One dimension has no end. */
+INLINE int64_t run_length(const kg_axis *axis, int64_t index)
+{
+    int64_t extent = axis->extent[axis->dims - 1];
+    return axis->dims > 1 ? extent - index % extent : INT64_MAX / 2;
+}
+
+INLINE int64_t offset_of(const kg_axis *axis, int64_t index)
+{
+    int64_t offset = 0;
+    for (int64_t d = axis->dims - 1; d > 0; d--) {
+        offset += index % axis->extent[d] * axis->stride[d];
+        index /= axis->extent[d];
+    }
+    return offset + index * axis->stride[0];
+}
+
+static void list_offsets(const kg_axis *axis, int64_t first, int64_t count, int64_t *at)
+{
+    int64_t stride = inner_stride(axis);
+    for (int64_t i = 0; i < count;) {
+        int64_t offset = offset_of(axis, first + i);
+        for (int64_t end = min(count, i + run_length(axis, first + i)); i < end; offset += stride)
+            at[i++] = offset;
+    }
+}
+
+/* One matrix of A or of B. */
+typedef struct {
+    const char *data;
+    const kg_view *view;
+} source;
+
+/* The products and the observations that are packed at one time. */
+typedef struct {
+    int64_t start, depth;
+} pass;
+
+/* Finished sums: value[j * ld + i] belongs to row `i0 + i` of A and row `j0 + j` of B. */
+typedef struct {
+    sum_t *value;
+    int64_t ld, i0, j0, m, n;
+    int64_t lead; /* only i < j + lead was computed */
+    char *c;
+} tile;
+
+typedef struct context context;
+
+/* One thread and its scratch. */
+typedef struct {
+    const context *x;
+    int index;
+    panel_t *a, *b;
+    sum_t *product, *planes;
+    int64_t *at_i, *at_j;
+    void *hook;
+} worker;
+
+typedef void task_function(const worker *w, int64_t task);
+
+/* What the threads of one call share. */
+struct context {
+    const kg_job *job;
+    kg_call *call;
+    source a, b;
+    char *c;
+    int64_t depth, splits, passes, tiles, strips; /* depth of one part; passes of one split */
+    int64_t ld, plane_size;                       /* of a plane, in numbers */
+    int64_t a_size;                               /* of a packed tile of A, in numbers */
+    bool kept;                                    /* planes outlive their task */
+    panel_t *shared_a;
+    sum_t *kept_planes;
+    char *scratch;
+    int64_t scratch_bytes;
+
+    /* The present phase. */
+    int64_t batch, batches, first_tile, end_tile, first_pass, end_pass;
+    task_function *function;
+    int64_t tasks;
+    _Alignas(64) int64_t next_task;
+};
+
+INLINE bool cancelled(const context *x)
+{
+    return __atomic_load_n(&x->call->cancelled, __ATOMIC_RELAXED);
+}
+
+static int64_t carve_scratch(const context *x, char *base, worker *w);
+
+static void take_tasks(void *argument, int index)
+{
+    context *x = argument;
+    worker w = {.x = x, .index = index};
+    carve_scratch(x, x->scratch + index * x->scratch_bytes, &w);
+    for (int64_t task; (task = __atomic_fetch_add(&x->next_task, 1, __ATOMIC_RELAXED)) < x->tasks;) {
+        if (cancelled(x))
+            return;
+        x->function(&w, task);
+    }
+}
+
+/* One phase: a flat queue of tasks behind a counter. */
+static void run_tasks(context *x, task_function *function, int64_t tasks)
+{
+    x->function = function;
+    x->tasks = tasks;
+    x->next_task = 0;
+    x->call->team((int)min(x->job->threads, tasks), take_tasks, x);
+}
+
+/* ---- The sink: a dense result, its mirror image, or the condensed list ---- */
+
+/* One image of a tile: element (i, j) goes to c + at_i[i] + at_j[j], if i < j + lead. */
+typedef struct {
+    char *c;
+    const int64_t *at_i, *at_j;
+    int64_t lead;
+    sum_t alpha[2], beta[2];
+} image;
+
+/* Left free, the compiler fuses a different product into the sum at each place that it stores. */
+INLINE f64x4 add_vectors(f64x4 x, f64x4 y)
+{
+    __asm__("" : "+m"(x), "+m"(y));
+    return x + y;
+}
+
+INLINE void put_vector(const image *to, int64_t at, f64x4 x)
+{
+    x *= to->alpha[0];
+    if (to->beta[0] != 0)
+        x = add_vectors(x, to->beta[0] * load_f64x4(to->c + at));
+    store_f64x4(to->c + at, x);
+}
+
+/* Left free, the compiler fuses a different product into the sum at each place that it stores. */
+INLINE f64x1 add_elements(f64x1 x, f64x1 y)
+{
+    __asm__("" : "+m"(x), "+m"(y));
+    return x + y;
+}
+
+INLINE void put_element(const image *to, int64_t at, f64x1 x)
+{
+    x *= to->alpha[0];
+    if (to->beta[0] != 0)
+        x = add_elements(x, to->beta[0] * load_f64x1(to->c + at));
+    store_f64x1(to->c + at, x);
+}
+
+INLINE int64_t count_neighbours(const int64_t *at, int64_t count)
+{
+    int64_t run = 1;
+    while (run < count && at[run] == at[0] + run * 8)
+        run++;
+    return run;
+}
+
+/* For a result that runs along i. */
+APART void store_straight(const tile *t, const image to)
+{
+    for (int64_t first = 0, run; first < t->m; first += run) {
+        run = count_neighbours(to.at_i + first, t->m - first);
+        for (int64_t j = 0; j < t->n; j++) {
+            const sum_t *value = t->value + j * t->ld + first;
+            int64_t at = to.at_i[first] + to.at_j[j], end = min(run, j + to.lead - first), i = 0;
+            const char *soon = to.c + to.at_i[first] + to.at_j[min(j + 2, t->n - 1)];
+            for (; i + 4 <= end; i += 4) {
+                __builtin_prefetch(soon + i * 8, 1);
+                put_vector(&to, at + i * 8, load_f64x4(value + i));
+            }
+            for (; i < end; i++)
+                put_element(&to, at + i * 8, load_f64x1(value + i));
+        }
+    }
+}
+
+INLINE void store_elements(const tile *t, const image *to, int64_t i0, int64_t i1, int64_t j0, int64_t j1)
+{
+    for (int64_t i = i0; i < i1; i++)
+        for (int64_t j = max(j0, i - to->lead + 1); j < j1; j++)
+            put_element(to, to->at_i[i] + to->at_j[j], load_f64x1(t->value + j * t->ld + i));
+}
+
+/* For a result that runs along j. */
+APART void store_transposed(const tile *t, const image to)
+{
+    int64_t ld = t->ld, whole = t->m - t->m % 4;
+    for (int64_t first = 0, end; first < t->n; first = end) {
+        end = first + count_neighbours(to.at_j + first, t->n - first);
+        for (int64_t i = 0; i < whole; i += 4) {
+            int64_t j = min(end, max(first, i + 4 - to.lead));
+            const int64_t *soon = to.at_i + min(i + 4, whole - 4);
+            store_elements(t, &to, i, i + 4, first, j);
+            for (; j + 4 <= end; j += 4) {
+                const sum_t *value = t->value + j * ld + i;
+                f64x4 x[] = {
+                    load_f64x4(value + 0 * ld),
+                    load_f64x4(value + 1 * ld),
+                    load_f64x4(value + 2 * ld),
+                    load_f64x4(value + 3 * ld),
+                };
+                transpose_f64x4(x);
+                __builtin_prefetch(to.c + soon[0] + to.at_j[j], 1);
+                put_vector(&to, to.at_i[i + 0] + to.at_j[j], x[0]);
+                __builtin_prefetch(to.c + soon[1] + to.at_j[j], 1);
+                put_vector(&to, to.at_i[i + 1] + to.at_j[j], x[1]);
+                __builtin_prefetch(to.c + soon[2] + to.at_j[j], 1);
+                put_vector(&to, to.at_i[i + 2] + to.at_j[j], x[2]);
+                __builtin_prefetch(to.c + soon[3] + to.at_j[j], 1);
+                put_vector(&to, to.at_i[i + 3] + to.at_j[j], x[3]);
+            }
+            store_elements(t, &to, i, i + 4, j, end);
+        }
+    }
+    store_elements(t, &to, whole, t->m, 0, t->n);
+}
+
+static void store_image(const tile *t, const image *to)
+{
+    if (count_neighbours(to->at_j, min(t->n, 8)) > count_neighbours(to->at_i, min(t->m, 8)))
+        store_transposed(t, *to);
+    else
+        store_straight(t, *to);
+}
+
+static void sink_tile(const worker *w, const tile *t)
+{
+    const kg_job *job = w->x->job;
+    int64_t i0 = job->c_i + t->i0, j0 = job->c_j + t->j0;
+    image to = {.c = t->c, .at_i = w->at_i, .at_j = w->at_j, .lead = t->lead};
+    for (int part = 0; part < 2; part++) {
+        to.alpha[part] = (sum_t)w->x->call->alpha[part];
+        to.beta[part] = (sum_t)w->x->call->beta[part];
+    }
+    if (job->store) {
+        list_offsets(&job->c.rows, i0, t->m, w->at_i);
+        list_offsets(&job->c.depth, j0, t->n, w->at_j);
+        store_image(t, &to);
+    }
+    if (job->mirror) {
+        list_offsets(&job->c.rows, j0, t->n, w->at_j);
+        if (job->condensed)
+            for (int64_t i = i0; i < i0 + t->m; i++)
+                w->at_i[i - i0] = (i * job->condensed - (i + 1) * (i + 2) / 2) * job->c.rows.stride[0];
+        else
+            list_offsets(&job->c.depth, i0, t->m, w->at_i);
+        to.lead -= job->store || job->condensed; /* the diagonal is written once, or not at all */
+        store_image(t, &to);
+    }
+}
+
+/* ---- A tile and its operands ---- */
+
+/* Where a tile lies. Its packed operands have `a_panels` and `b_panels` panels. */
+typedef struct {
+    int64_t i0, j0, m, n, lead;
+    int64_t a_panels, b_panels;
+} region;
+
+/* The rows of the region that column panel `q` needs: all, or those up to the diagonal. */
+INLINE int64_t rows_needed(const region *r, int64_t q)
+{
+    return min(r->m, (q + 1) * NR - 1 + r->lead);
+}
+
+/* A packed operand or one in place. Distances are in numbers. */
+typedef struct {
+    const panel_t *first;
+    const panel_t *edge; /* the last panel, packed, if the others are in place */
+    int64_t step, row;
+    int64_t ahead;       /* in bytes, to what will be read soon */
+    bool in_place;
+} operand;
+
+/* ---- The microkernel: 4 by 1 dot products ---- */
+
+INLINE void put(sum_t *c, sum_t value, sum_t alpha, sum_t beta)
+{
+    *c = beta == 0 ? alpha * value : alpha * value + beta * *c;
+}
+
+/* Leaves the sum of all lanes in the first. */
+INLINE f64x4 fold(f64x4 x)
+{
+    x += SHUFFLE(i64x4, x, x, 2, 3, 0, 1);
+    x += SHUFFLE(i64x4, x, x, 1, 0, 3, 2);
+    return x;
+}
+
+/* Rows and columns past the edge repeat the last, and are not stored. A row holds at least one
+ * whole vector, even if that starts before `first`. */
+INLINE void microkernel(
+    int64_t length, operand a, operand b, int64_t rows, int64_t columns, sum_t *c, int64_t ld,
+    sum_t alpha, sum_t beta)
+{
+    const panel_t *a0 = a.first;
+    const panel_t *a1 = a.first + min(1, rows - 1) * a.row;
+    const panel_t *a2 = a.first + min(2, rows - 1) * a.row;
+    const panel_t *a3 = a.first + min(3, rows - 1) * a.row;
+    const panel_t *b0 = b.first;
+    f64x4 sum000 = {0}, sum001 = {0}, x0;
+    f64x4 sum100 = {0}, sum101 = {0}, x1;
+    f64x4 sum200 = {0}, sum201 = {0}, x2;
+    f64x4 sum300 = {0}, sum301 = {0}, x3;
+    f64x4 y0;
+    int64_t t = 0;
+    for (; t + 8 <= length; t += 8) {
+        y0 = load_f64x4(b0 + t + 0);
+        x0 = load_f64x4(a0 + t + 0);
+        sum000 += x0 * y0;
+        x1 = load_f64x4(a1 + t + 0);
+        sum100 += x1 * y0;
+        x2 = load_f64x4(a2 + t + 0);
+        sum200 += x2 * y0;
+        x3 = load_f64x4(a3 + t + 0);
+        sum300 += x3 * y0;
+        y0 = load_f64x4(b0 + t + 4);
+        x0 = load_f64x4(a0 + t + 4);
+        sum001 += x0 * y0;
+        x1 = load_f64x4(a1 + t + 4);
+        sum101 += x1 * y0;
+        x2 = load_f64x4(a2 + t + 4);
+        sum201 += x2 * y0;
+        x3 = load_f64x4(a3 + t + 4);
+        sum301 += x3 * y0;
+    }
+    for (; t + 4 <= length; t += 4) {
+        y0 = load_f64x4(b0 + t + 0);
+        x0 = load_f64x4(a0 + t + 0);
+        sum000 += x0 * y0;
+        x1 = load_f64x4(a1 + t + 0);
+        sum100 += x1 * y0;
+        x2 = load_f64x4(a2 + t + 0);
+        sum200 += x2 * y0;
+        x3 = load_f64x4(a3 + t + 0);
+        sum300 += x3 * y0;
+    }
+    if (t < length) {
+        /* The last vector ends with the row, and so overlaps the one before. */
+        i64x4 fresh = (i64x4){0, 1, 2, 3} >= (int64_t)(t + 4 - length);
+        y0 = load_f64x4(b0 + length - 4);
+        x0 = load_f64x4(a0 + length - 4);
+        sum000 += keep_f64x4(fresh, x0 * y0);
+        x1 = load_f64x4(a1 + length - 4);
+        sum100 += keep_f64x4(fresh, x1 * y0);
+        x2 = load_f64x4(a2 + length - 4);
+        sum200 += keep_f64x4(fresh, x2 * y0);
+        x3 = load_f64x4(a3 + length - 4);
+        sum300 += keep_f64x4(fresh, x3 * y0);
+    }
+
+    if (0 < rows && 0 < columns) {
+        put(c + 0 * ld + 0, fold(sum000 + sum001)[0], alpha, beta);
+    }
+    if (1 < rows && 0 < columns) {
+        put(c + 0 * ld + 1, fold(sum100 + sum101)[0], alpha, beta);
+    }
+    if (2 < rows && 0 < columns) {
+        put(c + 0 * ld + 2, fold(sum200 + sum201)[0], alpha, beta);
+    }
+    if (3 < rows && 0 < columns) {
+        put(c + 0 * ld + 3, fold(sum300 + sum301)[0], alpha, beta);
+    }
+}
+
+static void multiply_tile(
+    const kg_job *job, const region *r, int64_t depth, operand a, operand b, sum_t *c, int64_t ld,
+    bool clips, sum_t alpha, sum_t beta)
+{
+    (void)clips;
+    for (int64_t t = 0; t < depth; t += job->block_k, beta = 1) {
+        for (int64_t i = 0; i < r->m; i += MR) {
+            for (int64_t j = 0; j < r->n; j += NR) {
+                operand x = a, y = b;
+                x.first += i * a.row + t * a.step;
+                y.first += j * b.row + t * b.step;
+                microkernel(min(job->block_k, depth - t), x, y, r->m - i, r->n - j,
+                            c + j * ld + i, ld, alpha, beta);
+            }
+        }
+    }
+}
+
+/* ---- Planes: a tile's partial sums, exported once ---- */
+
+/* The numbers in column `j` of a plane that hold sums. */
+INLINE int64_t column_length(const context *x, const region *r, int64_t j)
+{
+    (void)x;
+    return rows_needed(r, j / NR);
+}
+
+APART void add_plane(const context *x, const region *r, const sum_t *from, sum_t *to)
+{
+    int64_t ld = x->ld;
+    for (int64_t j = 0; j < r->b_panels * NR; j++, from += ld, to += ld) {
+        for (int64_t i = 0, end = column_length(x, r, j); i < end; i += 4) {
+            __builtin_prefetch(to + i + 256, 1);
+            store_f64x4(to + i, load_f64x4(to + i) + load_f64x4(from + i));
+        }
+    }
+}
+
+static void export_tile(const worker *w, const tile *t)
+{
+    sink_tile(w, t);
+}
+
+static void export_region(const worker *w, const region *r, sum_t *planes, char *c)
+{
+    export_tile(w, &(tile){planes, w->x->ld, r->i0, r->j0, r->m, r->n, r->lead, c});
+}
+
+/* ---- The driver. A task packs a strip of B for itself and runs down some tiles of A. ---- */
+
+static region locate(const kg_job *job, int64_t row_tile, int64_t strip)
+{
+    region r = {.i0 = row_tile * job->block_m, .j0 = strip * job->block_n};
+    r.m = min(job->block_m, job->a.rows.count - r.i0);
+    r.n = min(job->block_n, job->b.rows.count - r.j0);
+    r.lead = job->triangle ? r.j0 - r.i0 + 1 : INT64_MAX / 2;
+    r.a_panels = ceil_div(r.m, MR);
+    r.b_panels = ceil_div(r.n, NR);
+    return r;
+}
+
+/* The end of the row tiles of the present band that a strip needs. */
+static int64_t end_of_strip(const context *x, int64_t strip)
+{
+    int64_t reach = ceil_div((strip + 1) * x->job->block_n, x->job->block_m);
+    return x->job->triangle ? max(x->first_tile, min(x->end_tile, reach)) : x->end_tile;
+}
+
+/* The kept tiles that come before a strip's. */
+static int64_t tiles_before(const context *x, int64_t strip)
+{
+    int64_t count = 0;
+    while (strip-- > 0)
+        count += end_of_strip(x, strip) - x->first_tile;
+    return count;
+}
+
+INLINE sum_t *kept_tile(const context *x, int64_t before, int64_t row_tile, int64_t split)
+{
+    return x->kept_planes + ((before + row_tile - x->first_tile) * x->splits + split) * x->plane_size;
+}
+
+static pass describe_pass(const context *x, int64_t split, int64_t index)
+{
+    const kg_job *job = x->job;
+    int64_t end = min(x->depth, (split + 1) * job->split_depth);
+    int64_t start = split * job->split_depth + index * job->pass_depth;
+    return (pass){start, min(job->pass_depth, end - start)};
+}
+
+INLINE source matrix_of(const source *whole, int64_t batch)
+{
+    source one = *whole;
+    one.data += offset_of(&one.view->batch, batch);
+    return one;
+}
+
+INLINE operand in_place(const source *from, int64_t row, int64_t start, int64_t ahead)
+{
+    int64_t across = from->view->rows.stride[0], down = from->view->depth.stride[0], size = sizeof(panel_t);
+    const panel_t *first = (const panel_t *)(from->data + row * across + start * down);
+    return (operand){first, NULL, down / size, across / size, ahead, true};
+}
+
+/* Adds one pass to a tile's planes. The pass that `opens` a split overwrites them. */
+INLINE void accumulate(
+    const worker *w, const region *r, const pass *p, bool opens, operand a, operand b, sum_t *planes)
+{
+    const context *x = w->x;
+    multiply_tile(x->job, r, p->depth, a, b, opens ? planes : w->product, x->ld, false, 1, 0);
+    if (!opens)
+        add_plane(x, r, w->product, planes);
+}
+
+/* Row tiles [first, end) of one strip of one matrix, through the passes of this phase. */
+INLINE void multiply_strip(
+    const worker *w, int64_t batch, int64_t split, int64_t strip, int64_t first, int64_t end, region r)
+{
+    const context *x = w->x;
+    const kg_job *job = x->job;
+    source a = matrix_of(&x->a, batch), b = matrix_of(&x->b, batch);
+    char *c = x->c + offset_of(&job->c.batch, batch);
+    int64_t before = x->kept ? tiles_before(x, strip) : 0;
+    for (int64_t index = x->first_pass; index < x->end_pass; index++) {
+        pass p = describe_pass(x, split, index);
+        if (p.depth <= 0)
+            return;
+        operand b_panels = in_place(&b, r.j0, p.start, 0);
+        for (int64_t row_tile = first; row_tile < end; row_tile++) {
+            if (cancelled(x))
+                return;
+            if (end - first > 1)
+                r = locate(job, row_tile, strip);
+            operand a_panels = in_place(&a, r.i0, p.start, 0);
+            if (job->direct) {
+                int64_t ld = job->c.depth.stride[0] / (int64_t)sizeof(sum_t);
+                multiply_tile(job, &r, p.depth, a_panels, b_panels, (sum_t *)c + r.j0 * ld + r.i0, ld,
+                              true, (sum_t)x->call->alpha[0], index ? 1 : (sum_t)x->call->beta[0]);
+                continue;
+            }
+            sum_t *planes = x->kept ? kept_tile(x, before, row_tile, split) : w->planes;
+            accumulate(w, &r, &p, p.start == split * job->split_depth, a_panels, b_panels, planes);
+            if (index == x->passes - 1 && x->splits == 1 && !cancelled(x))
+                export_region(w, &r, planes, c);
+        }
+    }
+}
+
+/* Strips come last first: in a triangle those are the longest. */
+static void multiply_task(const worker *w, int64_t task)
+{
+    const context *x = w->x;
+    const kg_job *job = x->job;
+    int64_t spans = ceil_div(x->end_tile - x->first_tile, job->span);
+    int64_t first = x->first_tile + task % spans * job->span;
+    int64_t strip = x->strips - 1 - task / spans % x->strips;
+    int64_t split = task / spans / x->strips % x->splits;
+    int64_t batch = task / spans / x->strips / x->splits * job->batch_run;
+    int64_t end = min(first + job->span, end_of_strip(x, strip));
+    int64_t matrices = min(job->batch_run, x->batches - batch);
+    if (first >= end)
+        return;
+    region r = locate(job, first, strip);
+    for (int64_t n = 0; n < matrices; n++)
+        multiply_strip(w, x->batch + batch + n, split, strip, first, end, r);
+    __atomic_fetch_add(&x->call->progress, matrices * (end - first) * (x->end_pass - x->first_pass), __ATOMIC_RELAXED);
+}
+
+/* Adds a tile's splits in a fixed order, whichever threads made them. */
+static void reduce_task(const worker *w, int64_t task)
+{
+    const context *x = w->x;
+    int64_t row_tile = x->first_tile + task / x->strips, strip = task % x->strips;
+    if (row_tile >= end_of_strip(x, strip))
+        return;
+    region r = locate(x->job, row_tile, strip);
+    sum_t *planes = kept_tile(x, tiles_before(x, strip), row_tile, 0);
+    for (int64_t split = 1; split < x->splits; split++)
+        add_plane(x, &r, planes + split * x->plane_size, planes);
+    export_region(w, &r, planes, x->c + offset_of(&x->job->c.batch, x->batch));
+}
+
+static void multiply_band(context *x)
+{
+    const kg_job *job = x->job;
+    int64_t tiles = x->end_tile - x->first_tile;
+    int64_t tasks = ceil_div(x->batches, job->batch_run) * x->splits * x->strips * ceil_div(tiles, job->span);
+    for (x->first_pass = 0; x->first_pass < x->passes && !cancelled(x); x->first_pass = x->end_pass) {
+        x->end_pass = job->shared ? x->first_pass + 1 : x->passes;
+        run_tasks(x, multiply_task, tasks);
+    }
+    if (x->splits > 1)
+        run_tasks(x, reduce_task, tiles * x->strips);
+}
+
+enum { HUGE_PAGE = 2 << 20 };
+
+/* Where tasks write to scattered places they reach a new page together, and each would clear it. */
+static void touch_task(const worker *w, int64_t task)
+{
+    w->x->c[task * HUGE_PAGE] = 0;
+}
+
+static void multiply(context *x)
+{
+    const kg_job *job = x->job;
+    if (job->c_bytes && job->store && job->mirror == job->triangle && x->call->beta[0] == 0 && x->call->beta[1] == 0)
+        run_tasks(x, touch_task, ceil_div(job->c_bytes, HUGE_PAGE));
+    /* What is shared or kept serves one matrix of the batch at a time. */
+    x->batches = job->shared || x->kept ? 1 : job->c.batch.count;
+    for (x->batch = 0; x->batch < job->c.batch.count && !cancelled(x); x->batch += x->batches) {
+        for (x->first_tile = 0; x->first_tile < x->tiles; x->first_tile = x->end_tile) {
+            x->end_tile = min(x->tiles, x->first_tile + job->band);
+            multiply_band(x);
+        }
+    }
+}
+
+/* ---- The workspace, and the entry points ---- */
+
+/* Hands out `count` objects from `base + *used`. With no base it only counts. */
+INLINE void *take(char *base, int64_t *used, int64_t count, size_t size)
+{
+    void *place = base ? base + *used : NULL;
+    *used += round_up(count * (int64_t)size, 64);
+    return place;
+}
+
+static int64_t carve_scratch(const context *x, char *base, worker *w)
+{
+    int64_t used = 0;
+    const kg_job *job = x->job;
+    int64_t m = job->block_m, n = job->block_n;
+    w->planes = take(base, &used, x->kept || job->direct ? 0 : x->plane_size, sizeof(sum_t));
+    w->product = take(base, &used, job->direct ? 0 : x->plane_size, sizeof(sum_t));
+    w->at_i = take(base, &used, m, sizeof(int64_t));
+    w->at_j = take(base, &used, n, sizeof(int64_t));
+    w->hook = take(base, &used, job->hook_bytes, 1);
+    return used;
+}
+
+/* Fills in the sizes that follow from the job, and returns the bytes of its workspace. */
+static int64_t lay_out(context *x, char *base)
+{
+    const kg_job *job = x->job;
+    x->depth = round_up(job->a.depth.count, 1);
+    x->splits = ceil_div(x->depth, job->split_depth);
+    x->passes = ceil_div(min(x->depth, job->split_depth), job->pass_depth);
+    x->end_tile = min(x->tiles = ceil_div(job->a.rows.count, job->block_m), job->band);
+    x->strips = ceil_div(job->b.rows.count, job->block_n);
+    x->kept = x->splits > 1 || (x->passes > 1 && job->shared && !job->direct);
+    /* An odd number of cache lines keeps the columns of a plane in different sets. */
+    x->ld = (ceil_div(job->block_m * (int64_t)sizeof(sum_t), 64) | 1) * (64 / (int64_t)sizeof(sum_t));
+    x->plane_size = x->ld * job->block_n;
+    x->scratch_bytes = carve_scratch(x, NULL, &(worker){0});
+
+    int64_t used = 0;
+    x->scratch = take(base, &used, job->threads, x->scratch_bytes);
+    int64_t kept = x->kept ? tiles_before(x, x->strips) * x->splits : 0;
+    x->shared_a = take(base, &used, job->shared ? x->end_tile * x->a_size : 0, sizeof(panel_t));
+    x->kept_planes = take(base, &used, kept * x->plane_size, sizeof(sum_t));
+    return used;
+}
+
+static int64_t workspace(const kg_job *job)
+{
+    return lay_out(&(context){.job = job}, NULL);
+}
+
+static int run(const kg_job *job, kg_call *call, const void *a, const void *b, void *c)
+{
+    context x = {.job = job, .call = call, .c = c};
+    x.a = (source){.data = a, .view = &job->a};
+    x.b = (source){.data = b, .view = &job->b};
+    lay_out(&x, call->workspace);
+    multiply(&x);
+    return cancelled(&x) ? KG_CANCELLED : KG_OK;
+}
+
+const kg_kernel kg_this_kernel = {sizeof(kg_job) + sizeof(kg_call), workspace, run};
