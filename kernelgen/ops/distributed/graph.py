@@ -18,7 +18,7 @@ class Graph:
 
     def __init__(self, inputs: Sequence[Any], *choices: Any) -> None:
         self._inputs, self._token = inputs, tokenize(inputs, choices)
-        self._layers: dict[str, dict[Key, Any]] = defaultdict(dict)
+        self._layers: dict[str, dict[Any, Any]] = defaultdict(dict)
         self._reads: dict[str, set[str]] = defaultdict(set)
 
     def _name(self, label: str) -> str:

@@ -75,7 +75,7 @@ def _assemble(job: Blocked, label: str, blocks: Blocks, dtype: Any, layout: str 
 
 def _right_of_diagonal(strip: Array, block_info: Any) -> Array:
     first = block_info[0]["array-location"][0][0]
-    return strip[~np.tri(*strip.shape, first, dtype=bool)]
+    return strip[~np.tri(len(strip), strip.shape[1], first, dtype=bool)]
 
 
 def _condensed(upper: Any) -> Any:
