@@ -346,7 +346,7 @@ INLINE void put_wide(sum_t *c, i32x8 x)
 {
     x = (x >> 16) + ((i32x8)((u32x8)x << 16) >> 16); /* a lane holds two 16-bit sums */
     halves split = {x};
-    store_f64x4(c + 0, widen_i32x4_f64x4(split.half[0]));
+    store_f64x4(c, widen_i32x4_f64x4(split.half[0]));
     store_f64x4(c + 4, widen_i32x4_f64x4(split.half[1]));
 }
 
@@ -354,7 +354,7 @@ INLINE void add_wide(sum_t *c, i32x8 x)
 {
     x = (x >> 16) + ((i32x8)((u32x8)x << 16) >> 16); /* a lane holds two 16-bit sums */
     halves split = {x};
-    store_f64x4(c + 0, widen_i32x4_f64x4(split.half[0]) + load_f64x4(c + 0));
+    store_f64x4(c, widen_i32x4_f64x4(split.half[0]) + load_f64x4(c));
     store_f64x4(c + 4, widen_i32x4_f64x4(split.half[1]) + load_f64x4(c + 4));
 }
 
@@ -372,77 +372,77 @@ APART void microkernel_16x6(
     register i32x8 a0 __asm__("ymm0"), a1 __asm__("ymm1"), b0 __asm__("ymm2");
 
     for (int j = 0; j < NR; j++) {
-        __builtin_prefetch(c + j * ld + 0, 1);
+        __builtin_prefetch(c + j * ld, 1);
         __builtin_prefetch(c + j * ld + 8, 1);
     }
     for (; steps >= 4; steps -= 4) {
         __builtin_prefetch(ahead, 0, 2);
-LOAD(a0, a + 0); LOAD(a1, a + 8);
-SPLAT(b0, b + 0); DOT(c0_0, a0, b0); DOT(c1_0, a1, b0);
-SPLAT(b0, b + 1); DOT(c0_1, a0, b0); DOT(c1_1, a1, b0);
-SPLAT(b0, b + 2); DOT(c0_2, a0, b0); DOT(c1_2, a1, b0);
-SPLAT(b0, b + 3); DOT(c0_3, a0, b0); DOT(c1_3, a1, b0);
-SPLAT(b0, b + 4); DOT(c0_4, a0, b0); DOT(c1_4, a1, b0);
-SPLAT(b0, b + 5); DOT(c0_5, a0, b0); DOT(c1_5, a1, b0);
-LOAD(a0, a + 16); LOAD(a1, a + 24);
-SPLAT(b0, b + 6); DOT(c0_0, a0, b0); DOT(c1_0, a1, b0);
-SPLAT(b0, b + 7); DOT(c0_1, a0, b0); DOT(c1_1, a1, b0);
-SPLAT(b0, b + 8); DOT(c0_2, a0, b0); DOT(c1_2, a1, b0);
-SPLAT(b0, b + 9); DOT(c0_3, a0, b0); DOT(c1_3, a1, b0);
-SPLAT(b0, b + 10); DOT(c0_4, a0, b0); DOT(c1_4, a1, b0);
-SPLAT(b0, b + 11); DOT(c0_5, a0, b0); DOT(c1_5, a1, b0);
-LOAD(a0, a + 32); LOAD(a1, a + 40);
-SPLAT(b0, b + 12); DOT(c0_0, a0, b0); DOT(c1_0, a1, b0);
-SPLAT(b0, b + 13); DOT(c0_1, a0, b0); DOT(c1_1, a1, b0);
-SPLAT(b0, b + 14); DOT(c0_2, a0, b0); DOT(c1_2, a1, b0);
-SPLAT(b0, b + 15); DOT(c0_3, a0, b0); DOT(c1_3, a1, b0);
-SPLAT(b0, b + 16); DOT(c0_4, a0, b0); DOT(c1_4, a1, b0);
-SPLAT(b0, b + 17); DOT(c0_5, a0, b0); DOT(c1_5, a1, b0);
-LOAD(a0, a + 48); LOAD(a1, a + 56);
-SPLAT(b0, b + 18); DOT(c0_0, a0, b0); DOT(c1_0, a1, b0);
-SPLAT(b0, b + 19); DOT(c0_1, a0, b0); DOT(c1_1, a1, b0);
-SPLAT(b0, b + 20); DOT(c0_2, a0, b0); DOT(c1_2, a1, b0);
-SPLAT(b0, b + 21); DOT(c0_3, a0, b0); DOT(c1_3, a1, b0);
-SPLAT(b0, b + 22); DOT(c0_4, a0, b0); DOT(c1_4, a1, b0);
-SPLAT(b0, b + 23); DOT(c0_5, a0, b0); DOT(c1_5, a1, b0);
+        LOAD(a0, a); LOAD(a1, a + 8);
+        SPLAT(b0, b); DOT(c0_0, a0, b0); DOT(c1_0, a1, b0);
+        SPLAT(b0, b + 1); DOT(c0_1, a0, b0); DOT(c1_1, a1, b0);
+        SPLAT(b0, b + 2); DOT(c0_2, a0, b0); DOT(c1_2, a1, b0);
+        SPLAT(b0, b + 3); DOT(c0_3, a0, b0); DOT(c1_3, a1, b0);
+        SPLAT(b0, b + 4); DOT(c0_4, a0, b0); DOT(c1_4, a1, b0);
+        SPLAT(b0, b + 5); DOT(c0_5, a0, b0); DOT(c1_5, a1, b0);
+        LOAD(a0, a + 16); LOAD(a1, a + 24);
+        SPLAT(b0, b + 6); DOT(c0_0, a0, b0); DOT(c1_0, a1, b0);
+        SPLAT(b0, b + 7); DOT(c0_1, a0, b0); DOT(c1_1, a1, b0);
+        SPLAT(b0, b + 8); DOT(c0_2, a0, b0); DOT(c1_2, a1, b0);
+        SPLAT(b0, b + 9); DOT(c0_3, a0, b0); DOT(c1_3, a1, b0);
+        SPLAT(b0, b + 10); DOT(c0_4, a0, b0); DOT(c1_4, a1, b0);
+        SPLAT(b0, b + 11); DOT(c0_5, a0, b0); DOT(c1_5, a1, b0);
+        LOAD(a0, a + 32); LOAD(a1, a + 40);
+        SPLAT(b0, b + 12); DOT(c0_0, a0, b0); DOT(c1_0, a1, b0);
+        SPLAT(b0, b + 13); DOT(c0_1, a0, b0); DOT(c1_1, a1, b0);
+        SPLAT(b0, b + 14); DOT(c0_2, a0, b0); DOT(c1_2, a1, b0);
+        SPLAT(b0, b + 15); DOT(c0_3, a0, b0); DOT(c1_3, a1, b0);
+        SPLAT(b0, b + 16); DOT(c0_4, a0, b0); DOT(c1_4, a1, b0);
+        SPLAT(b0, b + 17); DOT(c0_5, a0, b0); DOT(c1_5, a1, b0);
+        LOAD(a0, a + 48); LOAD(a1, a + 56);
+        SPLAT(b0, b + 18); DOT(c0_0, a0, b0); DOT(c1_0, a1, b0);
+        SPLAT(b0, b + 19); DOT(c0_1, a0, b0); DOT(c1_1, a1, b0);
+        SPLAT(b0, b + 20); DOT(c0_2, a0, b0); DOT(c1_2, a1, b0);
+        SPLAT(b0, b + 21); DOT(c0_3, a0, b0); DOT(c1_3, a1, b0);
+        SPLAT(b0, b + 22); DOT(c0_4, a0, b0); DOT(c1_4, a1, b0);
+        SPLAT(b0, b + 23); DOT(c0_5, a0, b0); DOT(c1_5, a1, b0);
         a += 64, b += 24, ahead += 32;
     }
     for (; steps > 0; steps--) {
-LOAD(a0, a + 0); LOAD(a1, a + 8);
-SPLAT(b0, b + 0); DOT(c0_0, a0, b0); DOT(c1_0, a1, b0);
-SPLAT(b0, b + 1); DOT(c0_1, a0, b0); DOT(c1_1, a1, b0);
-SPLAT(b0, b + 2); DOT(c0_2, a0, b0); DOT(c1_2, a1, b0);
-SPLAT(b0, b + 3); DOT(c0_3, a0, b0); DOT(c1_3, a1, b0);
-SPLAT(b0, b + 4); DOT(c0_4, a0, b0); DOT(c1_4, a1, b0);
-SPLAT(b0, b + 5); DOT(c0_5, a0, b0); DOT(c1_5, a1, b0);
+        LOAD(a0, a); LOAD(a1, a + 8);
+        SPLAT(b0, b); DOT(c0_0, a0, b0); DOT(c1_0, a1, b0);
+        SPLAT(b0, b + 1); DOT(c0_1, a0, b0); DOT(c1_1, a1, b0);
+        SPLAT(b0, b + 2); DOT(c0_2, a0, b0); DOT(c1_2, a1, b0);
+        SPLAT(b0, b + 3); DOT(c0_3, a0, b0); DOT(c1_3, a1, b0);
+        SPLAT(b0, b + 4); DOT(c0_4, a0, b0); DOT(c1_4, a1, b0);
+        SPLAT(b0, b + 5); DOT(c0_5, a0, b0); DOT(c1_5, a1, b0);
         a += 16, b += 6;
     }
 
     if (add) {
-        add_wide(c + 0 * ld + 0, c0_0);
-        add_wide(c + 0 * ld + 8, c1_0);
-        add_wide(c + 1 * ld + 0, c0_1);
-        add_wide(c + 1 * ld + 8, c1_1);
-        add_wide(c + 2 * ld + 0, c0_2);
+        add_wide(c, c0_0);
+        add_wide(c + 8, c1_0);
+        add_wide(c + ld, c0_1);
+        add_wide(c + ld + 8, c1_1);
+        add_wide(c + 2 * ld, c0_2);
         add_wide(c + 2 * ld + 8, c1_2);
-        add_wide(c + 3 * ld + 0, c0_3);
+        add_wide(c + 3 * ld, c0_3);
         add_wide(c + 3 * ld + 8, c1_3);
-        add_wide(c + 4 * ld + 0, c0_4);
+        add_wide(c + 4 * ld, c0_4);
         add_wide(c + 4 * ld + 8, c1_4);
-        add_wide(c + 5 * ld + 0, c0_5);
+        add_wide(c + 5 * ld, c0_5);
         add_wide(c + 5 * ld + 8, c1_5);
     } else {
-        put_wide(c + 0 * ld + 0, c0_0);
-        put_wide(c + 0 * ld + 8, c1_0);
-        put_wide(c + 1 * ld + 0, c0_1);
-        put_wide(c + 1 * ld + 8, c1_1);
-        put_wide(c + 2 * ld + 0, c0_2);
+        put_wide(c, c0_0);
+        put_wide(c + 8, c1_0);
+        put_wide(c + ld, c0_1);
+        put_wide(c + ld + 8, c1_1);
+        put_wide(c + 2 * ld, c0_2);
         put_wide(c + 2 * ld + 8, c1_2);
-        put_wide(c + 3 * ld + 0, c0_3);
+        put_wide(c + 3 * ld, c0_3);
         put_wide(c + 3 * ld + 8, c1_3);
-        put_wide(c + 4 * ld + 0, c0_4);
+        put_wide(c + 4 * ld, c0_4);
         put_wide(c + 4 * ld + 8, c1_4);
-        put_wide(c + 5 * ld + 0, c0_5);
+        put_wide(c + 5 * ld, c0_5);
         put_wide(c + 5 * ld + 8, c1_5);
     }
 }
@@ -461,65 +461,65 @@ APART void microkernel_8x6(
     register i32x8 a0 __asm__("ymm0"), b0 __asm__("ymm1");
 
     for (int j = 0; j < NR; j++) {
-        __builtin_prefetch(c + j * ld + 0, 1);
+        __builtin_prefetch(c + j * ld, 1);
     }
     for (; steps >= 4; steps -= 4) {
         __builtin_prefetch(ahead, 0, 2);
-LOAD(a0, a + 0);
-SPLAT(b0, b + 0); DOT(c0_0, a0, b0);
-SPLAT(b0, b + 1); DOT(c0_1, a0, b0);
-SPLAT(b0, b + 2); DOT(c0_2, a0, b0);
-SPLAT(b0, b + 3); DOT(c0_3, a0, b0);
-SPLAT(b0, b + 4); DOT(c0_4, a0, b0);
-SPLAT(b0, b + 5); DOT(c0_5, a0, b0);
-LOAD(a0, a + 16);
-SPLAT(b0, b + 6); DOT(c0_0, a0, b0);
-SPLAT(b0, b + 7); DOT(c0_1, a0, b0);
-SPLAT(b0, b + 8); DOT(c0_2, a0, b0);
-SPLAT(b0, b + 9); DOT(c0_3, a0, b0);
-SPLAT(b0, b + 10); DOT(c0_4, a0, b0);
-SPLAT(b0, b + 11); DOT(c0_5, a0, b0);
-LOAD(a0, a + 32);
-SPLAT(b0, b + 12); DOT(c0_0, a0, b0);
-SPLAT(b0, b + 13); DOT(c0_1, a0, b0);
-SPLAT(b0, b + 14); DOT(c0_2, a0, b0);
-SPLAT(b0, b + 15); DOT(c0_3, a0, b0);
-SPLAT(b0, b + 16); DOT(c0_4, a0, b0);
-SPLAT(b0, b + 17); DOT(c0_5, a0, b0);
-LOAD(a0, a + 48);
-SPLAT(b0, b + 18); DOT(c0_0, a0, b0);
-SPLAT(b0, b + 19); DOT(c0_1, a0, b0);
-SPLAT(b0, b + 20); DOT(c0_2, a0, b0);
-SPLAT(b0, b + 21); DOT(c0_3, a0, b0);
-SPLAT(b0, b + 22); DOT(c0_4, a0, b0);
-SPLAT(b0, b + 23); DOT(c0_5, a0, b0);
+        LOAD(a0, a);
+        SPLAT(b0, b); DOT(c0_0, a0, b0);
+        SPLAT(b0, b + 1); DOT(c0_1, a0, b0);
+        SPLAT(b0, b + 2); DOT(c0_2, a0, b0);
+        SPLAT(b0, b + 3); DOT(c0_3, a0, b0);
+        SPLAT(b0, b + 4); DOT(c0_4, a0, b0);
+        SPLAT(b0, b + 5); DOT(c0_5, a0, b0);
+        LOAD(a0, a + 16);
+        SPLAT(b0, b + 6); DOT(c0_0, a0, b0);
+        SPLAT(b0, b + 7); DOT(c0_1, a0, b0);
+        SPLAT(b0, b + 8); DOT(c0_2, a0, b0);
+        SPLAT(b0, b + 9); DOT(c0_3, a0, b0);
+        SPLAT(b0, b + 10); DOT(c0_4, a0, b0);
+        SPLAT(b0, b + 11); DOT(c0_5, a0, b0);
+        LOAD(a0, a + 32);
+        SPLAT(b0, b + 12); DOT(c0_0, a0, b0);
+        SPLAT(b0, b + 13); DOT(c0_1, a0, b0);
+        SPLAT(b0, b + 14); DOT(c0_2, a0, b0);
+        SPLAT(b0, b + 15); DOT(c0_3, a0, b0);
+        SPLAT(b0, b + 16); DOT(c0_4, a0, b0);
+        SPLAT(b0, b + 17); DOT(c0_5, a0, b0);
+        LOAD(a0, a + 48);
+        SPLAT(b0, b + 18); DOT(c0_0, a0, b0);
+        SPLAT(b0, b + 19); DOT(c0_1, a0, b0);
+        SPLAT(b0, b + 20); DOT(c0_2, a0, b0);
+        SPLAT(b0, b + 21); DOT(c0_3, a0, b0);
+        SPLAT(b0, b + 22); DOT(c0_4, a0, b0);
+        SPLAT(b0, b + 23); DOT(c0_5, a0, b0);
         a += 64, b += 24, ahead += 32;
     }
     for (; steps > 0; steps--) {
-LOAD(a0, a + 0);
-SPLAT(b0, b + 0); DOT(c0_0, a0, b0);
-SPLAT(b0, b + 1); DOT(c0_1, a0, b0);
-SPLAT(b0, b + 2); DOT(c0_2, a0, b0);
-SPLAT(b0, b + 3); DOT(c0_3, a0, b0);
-SPLAT(b0, b + 4); DOT(c0_4, a0, b0);
-SPLAT(b0, b + 5); DOT(c0_5, a0, b0);
+        LOAD(a0, a);
+        SPLAT(b0, b); DOT(c0_0, a0, b0);
+        SPLAT(b0, b + 1); DOT(c0_1, a0, b0);
+        SPLAT(b0, b + 2); DOT(c0_2, a0, b0);
+        SPLAT(b0, b + 3); DOT(c0_3, a0, b0);
+        SPLAT(b0, b + 4); DOT(c0_4, a0, b0);
+        SPLAT(b0, b + 5); DOT(c0_5, a0, b0);
         a += 16, b += 6;
     }
 
     if (add) {
-        add_wide(c + 0 * ld + 0, c0_0);
-        add_wide(c + 1 * ld + 0, c0_1);
-        add_wide(c + 2 * ld + 0, c0_2);
-        add_wide(c + 3 * ld + 0, c0_3);
-        add_wide(c + 4 * ld + 0, c0_4);
-        add_wide(c + 5 * ld + 0, c0_5);
+        add_wide(c, c0_0);
+        add_wide(c + ld, c0_1);
+        add_wide(c + 2 * ld, c0_2);
+        add_wide(c + 3 * ld, c0_3);
+        add_wide(c + 4 * ld, c0_4);
+        add_wide(c + 5 * ld, c0_5);
     } else {
-        put_wide(c + 0 * ld + 0, c0_0);
-        put_wide(c + 1 * ld + 0, c0_1);
-        put_wide(c + 2 * ld + 0, c0_2);
-        put_wide(c + 3 * ld + 0, c0_3);
-        put_wide(c + 4 * ld + 0, c0_4);
-        put_wide(c + 5 * ld + 0, c0_5);
+        put_wide(c, c0_0);
+        put_wide(c + ld, c0_1);
+        put_wide(c + 2 * ld, c0_2);
+        put_wide(c + 3 * ld, c0_3);
+        put_wide(c + 4 * ld, c0_4);
+        put_wide(c + 5 * ld, c0_5);
     }
 }
 
@@ -612,7 +612,7 @@ INLINE void read_across_a(const prologue_a *p, const char *from, int64_t stride,
 {
     for (; count > 0; count--, from += stride, to += 16) {
         __builtin_prefetch(from + 128);
-        store_f64x4(to + 0, standardise_a(p + 0, decode_a(load_i8x4(from + 0))));
+        store_f64x4(to, standardise_a(p, decode_a(load_i8x4(from))));
         store_f64x4(to + 4, standardise_a(p + 1, decode_a(load_i8x4(from + 4))));
         store_f64x4(to + 8, standardise_a(p + 2, decode_a(load_i8x4(from + 8))));
         store_f64x4(to + 12, standardise_a(p + 3, decode_a(load_i8x4(from + 12))));
@@ -638,17 +638,17 @@ APART void read_down_a(
             decode_a(load_i8x4(row3 + t)),
         };
         transpose_f64x4(x);
-        store_f64x4(to + 0, standardise_a(p, x[0]));
+        store_f64x4(to, standardise_a(p, x[0]));
         store_f64x4(to + 16, standardise_a(p, x[1]));
         store_f64x4(to + 32, standardise_a(p, x[2]));
         store_f64x4(to + 48, standardise_a(p, x[3]));
     }
     for (; count > 0; count--, t += stride, to += 16) {
         i8x4 x = {
- ((const stored_a *)(row0 + t))[0],
- ((const stored_a *)(row1 + t))[0],
- ((const stored_a *)(row2 + t))[0],
- ((const stored_a *)(row3 + t))[0],
+            ((const stored_a *)(row0 + t))[0],
+            ((const stored_a *)(row1 + t))[0],
+            ((const stored_a *)(row2 + t))[0],
+            ((const stored_a *)(row3 + t))[0],
         };
         store_f64x4(to, standardise_a(p, decode_a(x)));
     }
@@ -676,7 +676,7 @@ APART void read_a(const source *from, int64_t row, int64_t start, int64_t count,
         neighbours &= at[i] == at[0] + i * 1;
     }
     const prologue_a p[GROUPS] = {
-        prepare_a(from, row + 0, rows - 0),
+        prepare_a(from, row, rows),
         prepare_a(from, row + 4, rows - 4),
         prepare_a(from, row + 8, rows - 8),
         prepare_a(from, row + 12, rows - 12),
@@ -705,7 +705,7 @@ INLINE void read_across_b(const prologue_b *p, const char *from, int64_t stride,
 {
     for (; count > 0; count--, from += stride, to += 6) {
         __builtin_prefetch(from + 128);
-        store_f64x4(to + 0, standardise_b(p + 0, decode_b(load_i8x4(from + 0))));
+        store_f64x4(to, standardise_b(p, decode_b(load_i8x4(from))));
         store_f64x4(to + 2, standardise_b(p + 1, decode_b(load_i8x4(from + 2))));
     }
 }
@@ -729,17 +729,17 @@ APART void read_down_b(
             decode_b(load_i8x4(row3 + t)),
         };
         transpose_f64x4(x);
-        store_f64x4(to + 0, standardise_b(p, x[0]));
+        store_f64x4(to, standardise_b(p, x[0]));
         store_f64x4(to + 6, standardise_b(p, x[1]));
         store_f64x4(to + 12, standardise_b(p, x[2]));
         store_f64x4(to + 18, standardise_b(p, x[3]));
     }
     for (; count > 0; count--, t += stride, to += 6) {
         i8x4 x = {
- ((const stored_b *)(row0 + t))[0],
- ((const stored_b *)(row1 + t))[0],
- ((const stored_b *)(row2 + t))[0],
- ((const stored_b *)(row3 + t))[0],
+            ((const stored_b *)(row0 + t))[0],
+            ((const stored_b *)(row1 + t))[0],
+            ((const stored_b *)(row2 + t))[0],
+            ((const stored_b *)(row3 + t))[0],
         };
         store_f64x4(to, standardise_b(p, decode_b(x)));
     }
@@ -767,7 +767,7 @@ APART void read_b(const source *from, int64_t row, int64_t start, int64_t count,
         neighbours &= at[i] == at[0] + i * 1;
     }
     const prologue_b p[GROUPS] = {
-        prepare_b(from, row + 0, rows - 0),
+        prepare_b(from, row, rows),
         prepare_b(from, row + 2, rows - 2),
     };
 
@@ -791,8 +791,8 @@ APART void read_b(const source *from, int64_t row, int64_t start, int64_t count,
 static void narrow_a(const double *panel, int64_t count, panel_t *to)
 {
     for (; count > 0; count -= 4, panel += 64, to += 16) {
-        store_u32x4(to + 0,
-            ((u32x4)__builtin_convertvector(load_f64x4(panel + 0), i32x4) & 0xff) << 0 |
+        store_u32x4(to,
+            ((u32x4)__builtin_convertvector(load_f64x4(panel), i32x4) & 0xff) << 0 |
             ((u32x4)__builtin_convertvector(load_f64x4(panel + 16), i32x4) & 0xff) << 8 |
             ((u32x4)__builtin_convertvector(load_f64x4(panel + 32), i32x4) & 0xff) << 16 |
             ((u32x4)__builtin_convertvector(load_f64x4(panel + 48), i32x4) & 0xff) << 24);
@@ -818,8 +818,8 @@ static void narrow_a(const double *panel, int64_t count, panel_t *to)
 static void narrow_b(const double *panel, int64_t count, panel_t *to)
 {
     for (; count > 0; count -= 4, panel += 24, to += 6) {
-        store_u32x4(to + 0,
-            ((u32x4)__builtin_convertvector(load_f64x4(panel + 0), i32x4) & 0xff) << 0 |
+        store_u32x4(to,
+            ((u32x4)__builtin_convertvector(load_f64x4(panel), i32x4) & 0xff) << 0 |
             ((u32x4)__builtin_convertvector(load_f64x4(panel + 6), i32x4) & 0xff) << 8 |
             ((u32x4)__builtin_convertvector(load_f64x4(panel + 12), i32x4) & 0xff) << 16 |
             ((u32x4)__builtin_convertvector(load_f64x4(panel + 18), i32x4) & 0xff) << 24);
@@ -999,14 +999,14 @@ APART void store_transposed(const tile *t, const image to)
             for (; j + 4 <= end; j += 4) {
                 const sum_t *value = t->value + j * ld + i;
                 f64x4 x[] = {
-                    load_f64x4(value + 0 * ld),
-                    load_f64x4(value + 1 * ld),
+                    load_f64x4(value),
+                    load_f64x4(value + ld),
                     load_f64x4(value + 2 * ld),
                     load_f64x4(value + 3 * ld),
                 };
                 transpose_f64x4(x);
                 __builtin_prefetch(to.c + soon[0] + to.at_j[j], 1);
-                put_vector(&to, to.at_i[i + 0] + to.at_j[j], x[0]);
+                put_vector(&to, to.at_i[i] + to.at_j[j], x[0]);
                 __builtin_prefetch(to.c + soon[1] + to.at_j[j], 1);
                 put_vector(&to, to.at_i[i + 1] + to.at_j[j], x[1]);
                 __builtin_prefetch(to.c + soon[2] + to.at_j[j], 1);

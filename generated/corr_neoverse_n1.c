@@ -328,109 +328,109 @@ APART void microkernel_6x8(
     register f64x2 a0, a1, a2, b0;
 
     for (int j = 0; j < NR; j++) {
-        __builtin_prefetch(c + j * ld + 0, 1);
+        __builtin_prefetch(c + j * ld, 1);
     }
     for (; steps >= 4; steps -= 4) {
         __builtin_prefetch(ahead, 0, 2);
-LOAD(a0, a + 0); LOAD(a1, a + 2); LOAD(a2, a + 4);
-SPLAT(b0, b + 0); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
-SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
-SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
-SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
-SPLAT(b0, b + 4); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
-SPLAT(b0, b + 5); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
-SPLAT(b0, b + 6); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
-SPLAT(b0, b + 7); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
-LOAD(a0, a + 6); LOAD(a1, a + 8); LOAD(a2, a + 10);
-SPLAT(b0, b + 8); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
-SPLAT(b0, b + 9); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
-SPLAT(b0, b + 10); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
-SPLAT(b0, b + 11); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
-SPLAT(b0, b + 12); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
-SPLAT(b0, b + 13); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
-SPLAT(b0, b + 14); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
-SPLAT(b0, b + 15); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
-LOAD(a0, a + 12); LOAD(a1, a + 14); LOAD(a2, a + 16);
-SPLAT(b0, b + 16); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
-SPLAT(b0, b + 17); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
-SPLAT(b0, b + 18); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
-SPLAT(b0, b + 19); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
-SPLAT(b0, b + 20); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
-SPLAT(b0, b + 21); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
-SPLAT(b0, b + 22); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
-SPLAT(b0, b + 23); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
-LOAD(a0, a + 18); LOAD(a1, a + 20); LOAD(a2, a + 22);
-SPLAT(b0, b + 24); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
-SPLAT(b0, b + 25); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
-SPLAT(b0, b + 26); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
-SPLAT(b0, b + 27); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
-SPLAT(b0, b + 28); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
-SPLAT(b0, b + 29); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
-SPLAT(b0, b + 30); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
-SPLAT(b0, b + 31); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
+        LOAD(a0, a); LOAD(a1, a + 2); LOAD(a2, a + 4);
+        SPLAT(b0, b); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
+        SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
+        SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
+        SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
+        SPLAT(b0, b + 4); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
+        SPLAT(b0, b + 5); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
+        SPLAT(b0, b + 6); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
+        SPLAT(b0, b + 7); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
+        LOAD(a0, a + 6); LOAD(a1, a + 8); LOAD(a2, a + 10);
+        SPLAT(b0, b + 8); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
+        SPLAT(b0, b + 9); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
+        SPLAT(b0, b + 10); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
+        SPLAT(b0, b + 11); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
+        SPLAT(b0, b + 12); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
+        SPLAT(b0, b + 13); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
+        SPLAT(b0, b + 14); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
+        SPLAT(b0, b + 15); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
+        LOAD(a0, a + 12); LOAD(a1, a + 14); LOAD(a2, a + 16);
+        SPLAT(b0, b + 16); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
+        SPLAT(b0, b + 17); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
+        SPLAT(b0, b + 18); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
+        SPLAT(b0, b + 19); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
+        SPLAT(b0, b + 20); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
+        SPLAT(b0, b + 21); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
+        SPLAT(b0, b + 22); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
+        SPLAT(b0, b + 23); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
+        LOAD(a0, a + 18); LOAD(a1, a + 20); LOAD(a2, a + 22);
+        SPLAT(b0, b + 24); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
+        SPLAT(b0, b + 25); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
+        SPLAT(b0, b + 26); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
+        SPLAT(b0, b + 27); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
+        SPLAT(b0, b + 28); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
+        SPLAT(b0, b + 29); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
+        SPLAT(b0, b + 30); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
+        SPLAT(b0, b + 31); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
         a += 24, b += 32, ahead += 24;
     }
     for (; steps > 0; steps--) {
-LOAD(a0, a + 0); LOAD(a1, a + 2); LOAD(a2, a + 4);
-SPLAT(b0, b + 0); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
-SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
-SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
-SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
-SPLAT(b0, b + 4); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
-SPLAT(b0, b + 5); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
-SPLAT(b0, b + 6); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
-SPLAT(b0, b + 7); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
+        LOAD(a0, a); LOAD(a1, a + 2); LOAD(a2, a + 4);
+        SPLAT(b0, b); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
+        SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
+        SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
+        SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
+        SPLAT(b0, b + 4); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
+        SPLAT(b0, b + 5); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
+        SPLAT(b0, b + 6); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
+        SPLAT(b0, b + 7); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
         a += 6, b += 8;
     }
 
     if (add) {
-        store_f64x2(c + 0 * ld + 0, c0_0 + load_f64x2(c + 0 * ld + 0));
-        store_f64x2(c + 0 * ld + 2, c1_0 + load_f64x2(c + 0 * ld + 2));
-        store_f64x2(c + 0 * ld + 4, c2_0 + load_f64x2(c + 0 * ld + 4));
-        store_f64x2(c + 1 * ld + 0, c0_1 + load_f64x2(c + 1 * ld + 0));
-        store_f64x2(c + 1 * ld + 2, c1_1 + load_f64x2(c + 1 * ld + 2));
-        store_f64x2(c + 1 * ld + 4, c2_1 + load_f64x2(c + 1 * ld + 4));
-        store_f64x2(c + 2 * ld + 0, c0_2 + load_f64x2(c + 2 * ld + 0));
+        store_f64x2(c, c0_0 + load_f64x2(c));
+        store_f64x2(c + 2, c1_0 + load_f64x2(c + 2));
+        store_f64x2(c + 4, c2_0 + load_f64x2(c + 4));
+        store_f64x2(c + ld, c0_1 + load_f64x2(c + ld));
+        store_f64x2(c + ld + 2, c1_1 + load_f64x2(c + ld + 2));
+        store_f64x2(c + ld + 4, c2_1 + load_f64x2(c + ld + 4));
+        store_f64x2(c + 2 * ld, c0_2 + load_f64x2(c + 2 * ld));
         store_f64x2(c + 2 * ld + 2, c1_2 + load_f64x2(c + 2 * ld + 2));
         store_f64x2(c + 2 * ld + 4, c2_2 + load_f64x2(c + 2 * ld + 4));
-        store_f64x2(c + 3 * ld + 0, c0_3 + load_f64x2(c + 3 * ld + 0));
+        store_f64x2(c + 3 * ld, c0_3 + load_f64x2(c + 3 * ld));
         store_f64x2(c + 3 * ld + 2, c1_3 + load_f64x2(c + 3 * ld + 2));
         store_f64x2(c + 3 * ld + 4, c2_3 + load_f64x2(c + 3 * ld + 4));
-        store_f64x2(c + 4 * ld + 0, c0_4 + load_f64x2(c + 4 * ld + 0));
+        store_f64x2(c + 4 * ld, c0_4 + load_f64x2(c + 4 * ld));
         store_f64x2(c + 4 * ld + 2, c1_4 + load_f64x2(c + 4 * ld + 2));
         store_f64x2(c + 4 * ld + 4, c2_4 + load_f64x2(c + 4 * ld + 4));
-        store_f64x2(c + 5 * ld + 0, c0_5 + load_f64x2(c + 5 * ld + 0));
+        store_f64x2(c + 5 * ld, c0_5 + load_f64x2(c + 5 * ld));
         store_f64x2(c + 5 * ld + 2, c1_5 + load_f64x2(c + 5 * ld + 2));
         store_f64x2(c + 5 * ld + 4, c2_5 + load_f64x2(c + 5 * ld + 4));
-        store_f64x2(c + 6 * ld + 0, c0_6 + load_f64x2(c + 6 * ld + 0));
+        store_f64x2(c + 6 * ld, c0_6 + load_f64x2(c + 6 * ld));
         store_f64x2(c + 6 * ld + 2, c1_6 + load_f64x2(c + 6 * ld + 2));
         store_f64x2(c + 6 * ld + 4, c2_6 + load_f64x2(c + 6 * ld + 4));
-        store_f64x2(c + 7 * ld + 0, c0_7 + load_f64x2(c + 7 * ld + 0));
+        store_f64x2(c + 7 * ld, c0_7 + load_f64x2(c + 7 * ld));
         store_f64x2(c + 7 * ld + 2, c1_7 + load_f64x2(c + 7 * ld + 2));
         store_f64x2(c + 7 * ld + 4, c2_7 + load_f64x2(c + 7 * ld + 4));
     } else {
-        store_f64x2(c + 0 * ld + 0, c0_0);
-        store_f64x2(c + 0 * ld + 2, c1_0);
-        store_f64x2(c + 0 * ld + 4, c2_0);
-        store_f64x2(c + 1 * ld + 0, c0_1);
-        store_f64x2(c + 1 * ld + 2, c1_1);
-        store_f64x2(c + 1 * ld + 4, c2_1);
-        store_f64x2(c + 2 * ld + 0, c0_2);
+        store_f64x2(c, c0_0);
+        store_f64x2(c + 2, c1_0);
+        store_f64x2(c + 4, c2_0);
+        store_f64x2(c + ld, c0_1);
+        store_f64x2(c + ld + 2, c1_1);
+        store_f64x2(c + ld + 4, c2_1);
+        store_f64x2(c + 2 * ld, c0_2);
         store_f64x2(c + 2 * ld + 2, c1_2);
         store_f64x2(c + 2 * ld + 4, c2_2);
-        store_f64x2(c + 3 * ld + 0, c0_3);
+        store_f64x2(c + 3 * ld, c0_3);
         store_f64x2(c + 3 * ld + 2, c1_3);
         store_f64x2(c + 3 * ld + 4, c2_3);
-        store_f64x2(c + 4 * ld + 0, c0_4);
+        store_f64x2(c + 4 * ld, c0_4);
         store_f64x2(c + 4 * ld + 2, c1_4);
         store_f64x2(c + 4 * ld + 4, c2_4);
-        store_f64x2(c + 5 * ld + 0, c0_5);
+        store_f64x2(c + 5 * ld, c0_5);
         store_f64x2(c + 5 * ld + 2, c1_5);
         store_f64x2(c + 5 * ld + 4, c2_5);
-        store_f64x2(c + 6 * ld + 0, c0_6);
+        store_f64x2(c + 6 * ld, c0_6);
         store_f64x2(c + 6 * ld + 2, c1_6);
         store_f64x2(c + 6 * ld + 4, c2_6);
-        store_f64x2(c + 7 * ld + 0, c0_7);
+        store_f64x2(c + 7 * ld, c0_7);
         store_f64x2(c + 7 * ld + 2, c1_7);
         store_f64x2(c + 7 * ld + 4, c2_7);
     }
@@ -452,94 +452,94 @@ APART void microkernel_4x8(
     register f64x2 a0, a1, b0;
 
     for (int j = 0; j < NR; j++) {
-        __builtin_prefetch(c + j * ld + 0, 1);
+        __builtin_prefetch(c + j * ld, 1);
     }
     for (; steps >= 4; steps -= 4) {
         __builtin_prefetch(ahead, 0, 2);
-LOAD(a0, a + 0); LOAD(a1, a + 2);
-SPLAT(b0, b + 0); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
-SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
-SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
-SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
-SPLAT(b0, b + 4); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
-SPLAT(b0, b + 5); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
-SPLAT(b0, b + 6); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
-SPLAT(b0, b + 7); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
-LOAD(a0, a + 6); LOAD(a1, a + 8);
-SPLAT(b0, b + 8); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
-SPLAT(b0, b + 9); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
-SPLAT(b0, b + 10); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
-SPLAT(b0, b + 11); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
-SPLAT(b0, b + 12); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
-SPLAT(b0, b + 13); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
-SPLAT(b0, b + 14); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
-SPLAT(b0, b + 15); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
-LOAD(a0, a + 12); LOAD(a1, a + 14);
-SPLAT(b0, b + 16); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
-SPLAT(b0, b + 17); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
-SPLAT(b0, b + 18); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
-SPLAT(b0, b + 19); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
-SPLAT(b0, b + 20); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
-SPLAT(b0, b + 21); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
-SPLAT(b0, b + 22); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
-SPLAT(b0, b + 23); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
-LOAD(a0, a + 18); LOAD(a1, a + 20);
-SPLAT(b0, b + 24); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
-SPLAT(b0, b + 25); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
-SPLAT(b0, b + 26); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
-SPLAT(b0, b + 27); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
-SPLAT(b0, b + 28); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
-SPLAT(b0, b + 29); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
-SPLAT(b0, b + 30); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
-SPLAT(b0, b + 31); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
+        LOAD(a0, a); LOAD(a1, a + 2);
+        SPLAT(b0, b); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
+        SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
+        SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
+        SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
+        SPLAT(b0, b + 4); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
+        SPLAT(b0, b + 5); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
+        SPLAT(b0, b + 6); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
+        SPLAT(b0, b + 7); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
+        LOAD(a0, a + 6); LOAD(a1, a + 8);
+        SPLAT(b0, b + 8); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
+        SPLAT(b0, b + 9); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
+        SPLAT(b0, b + 10); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
+        SPLAT(b0, b + 11); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
+        SPLAT(b0, b + 12); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
+        SPLAT(b0, b + 13); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
+        SPLAT(b0, b + 14); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
+        SPLAT(b0, b + 15); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
+        LOAD(a0, a + 12); LOAD(a1, a + 14);
+        SPLAT(b0, b + 16); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
+        SPLAT(b0, b + 17); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
+        SPLAT(b0, b + 18); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
+        SPLAT(b0, b + 19); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
+        SPLAT(b0, b + 20); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
+        SPLAT(b0, b + 21); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
+        SPLAT(b0, b + 22); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
+        SPLAT(b0, b + 23); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
+        LOAD(a0, a + 18); LOAD(a1, a + 20);
+        SPLAT(b0, b + 24); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
+        SPLAT(b0, b + 25); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
+        SPLAT(b0, b + 26); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
+        SPLAT(b0, b + 27); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
+        SPLAT(b0, b + 28); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
+        SPLAT(b0, b + 29); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
+        SPLAT(b0, b + 30); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
+        SPLAT(b0, b + 31); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
         a += 24, b += 32, ahead += 24;
     }
     for (; steps > 0; steps--) {
-LOAD(a0, a + 0); LOAD(a1, a + 2);
-SPLAT(b0, b + 0); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
-SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
-SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
-SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
-SPLAT(b0, b + 4); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
-SPLAT(b0, b + 5); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
-SPLAT(b0, b + 6); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
-SPLAT(b0, b + 7); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
+        LOAD(a0, a); LOAD(a1, a + 2);
+        SPLAT(b0, b); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
+        SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
+        SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
+        SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
+        SPLAT(b0, b + 4); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
+        SPLAT(b0, b + 5); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
+        SPLAT(b0, b + 6); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
+        SPLAT(b0, b + 7); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
         a += 6, b += 8;
     }
 
     if (add) {
-        store_f64x2(c + 0 * ld + 0, c0_0 + load_f64x2(c + 0 * ld + 0));
-        store_f64x2(c + 0 * ld + 2, c1_0 + load_f64x2(c + 0 * ld + 2));
-        store_f64x2(c + 1 * ld + 0, c0_1 + load_f64x2(c + 1 * ld + 0));
-        store_f64x2(c + 1 * ld + 2, c1_1 + load_f64x2(c + 1 * ld + 2));
-        store_f64x2(c + 2 * ld + 0, c0_2 + load_f64x2(c + 2 * ld + 0));
+        store_f64x2(c, c0_0 + load_f64x2(c));
+        store_f64x2(c + 2, c1_0 + load_f64x2(c + 2));
+        store_f64x2(c + ld, c0_1 + load_f64x2(c + ld));
+        store_f64x2(c + ld + 2, c1_1 + load_f64x2(c + ld + 2));
+        store_f64x2(c + 2 * ld, c0_2 + load_f64x2(c + 2 * ld));
         store_f64x2(c + 2 * ld + 2, c1_2 + load_f64x2(c + 2 * ld + 2));
-        store_f64x2(c + 3 * ld + 0, c0_3 + load_f64x2(c + 3 * ld + 0));
+        store_f64x2(c + 3 * ld, c0_3 + load_f64x2(c + 3 * ld));
         store_f64x2(c + 3 * ld + 2, c1_3 + load_f64x2(c + 3 * ld + 2));
-        store_f64x2(c + 4 * ld + 0, c0_4 + load_f64x2(c + 4 * ld + 0));
+        store_f64x2(c + 4 * ld, c0_4 + load_f64x2(c + 4 * ld));
         store_f64x2(c + 4 * ld + 2, c1_4 + load_f64x2(c + 4 * ld + 2));
-        store_f64x2(c + 5 * ld + 0, c0_5 + load_f64x2(c + 5 * ld + 0));
+        store_f64x2(c + 5 * ld, c0_5 + load_f64x2(c + 5 * ld));
         store_f64x2(c + 5 * ld + 2, c1_5 + load_f64x2(c + 5 * ld + 2));
-        store_f64x2(c + 6 * ld + 0, c0_6 + load_f64x2(c + 6 * ld + 0));
+        store_f64x2(c + 6 * ld, c0_6 + load_f64x2(c + 6 * ld));
         store_f64x2(c + 6 * ld + 2, c1_6 + load_f64x2(c + 6 * ld + 2));
-        store_f64x2(c + 7 * ld + 0, c0_7 + load_f64x2(c + 7 * ld + 0));
+        store_f64x2(c + 7 * ld, c0_7 + load_f64x2(c + 7 * ld));
         store_f64x2(c + 7 * ld + 2, c1_7 + load_f64x2(c + 7 * ld + 2));
     } else {
-        store_f64x2(c + 0 * ld + 0, c0_0);
-        store_f64x2(c + 0 * ld + 2, c1_0);
-        store_f64x2(c + 1 * ld + 0, c0_1);
-        store_f64x2(c + 1 * ld + 2, c1_1);
-        store_f64x2(c + 2 * ld + 0, c0_2);
+        store_f64x2(c, c0_0);
+        store_f64x2(c + 2, c1_0);
+        store_f64x2(c + ld, c0_1);
+        store_f64x2(c + ld + 2, c1_1);
+        store_f64x2(c + 2 * ld, c0_2);
         store_f64x2(c + 2 * ld + 2, c1_2);
-        store_f64x2(c + 3 * ld + 0, c0_3);
+        store_f64x2(c + 3 * ld, c0_3);
         store_f64x2(c + 3 * ld + 2, c1_3);
-        store_f64x2(c + 4 * ld + 0, c0_4);
+        store_f64x2(c + 4 * ld, c0_4);
         store_f64x2(c + 4 * ld + 2, c1_4);
-        store_f64x2(c + 5 * ld + 0, c0_5);
+        store_f64x2(c + 5 * ld, c0_5);
         store_f64x2(c + 5 * ld + 2, c1_5);
-        store_f64x2(c + 6 * ld + 0, c0_6);
+        store_f64x2(c + 6 * ld, c0_6);
         store_f64x2(c + 6 * ld + 2, c1_6);
-        store_f64x2(c + 7 * ld + 0, c0_7);
+        store_f64x2(c + 7 * ld, c0_7);
         store_f64x2(c + 7 * ld + 2, c1_7);
     }
 }
@@ -560,79 +560,79 @@ APART void microkernel_2x8(
     register f64x2 a0, b0;
 
     for (int j = 0; j < NR; j++) {
-        __builtin_prefetch(c + j * ld + 0, 1);
+        __builtin_prefetch(c + j * ld, 1);
     }
     for (; steps >= 4; steps -= 4) {
         __builtin_prefetch(ahead, 0, 2);
-LOAD(a0, a + 0);
-SPLAT(b0, b + 0); FMA(c0_0, a0, b0);
-SPLAT(b0, b + 1); FMA(c0_1, a0, b0);
-SPLAT(b0, b + 2); FMA(c0_2, a0, b0);
-SPLAT(b0, b + 3); FMA(c0_3, a0, b0);
-SPLAT(b0, b + 4); FMA(c0_4, a0, b0);
-SPLAT(b0, b + 5); FMA(c0_5, a0, b0);
-SPLAT(b0, b + 6); FMA(c0_6, a0, b0);
-SPLAT(b0, b + 7); FMA(c0_7, a0, b0);
-LOAD(a0, a + 6);
-SPLAT(b0, b + 8); FMA(c0_0, a0, b0);
-SPLAT(b0, b + 9); FMA(c0_1, a0, b0);
-SPLAT(b0, b + 10); FMA(c0_2, a0, b0);
-SPLAT(b0, b + 11); FMA(c0_3, a0, b0);
-SPLAT(b0, b + 12); FMA(c0_4, a0, b0);
-SPLAT(b0, b + 13); FMA(c0_5, a0, b0);
-SPLAT(b0, b + 14); FMA(c0_6, a0, b0);
-SPLAT(b0, b + 15); FMA(c0_7, a0, b0);
-LOAD(a0, a + 12);
-SPLAT(b0, b + 16); FMA(c0_0, a0, b0);
-SPLAT(b0, b + 17); FMA(c0_1, a0, b0);
-SPLAT(b0, b + 18); FMA(c0_2, a0, b0);
-SPLAT(b0, b + 19); FMA(c0_3, a0, b0);
-SPLAT(b0, b + 20); FMA(c0_4, a0, b0);
-SPLAT(b0, b + 21); FMA(c0_5, a0, b0);
-SPLAT(b0, b + 22); FMA(c0_6, a0, b0);
-SPLAT(b0, b + 23); FMA(c0_7, a0, b0);
-LOAD(a0, a + 18);
-SPLAT(b0, b + 24); FMA(c0_0, a0, b0);
-SPLAT(b0, b + 25); FMA(c0_1, a0, b0);
-SPLAT(b0, b + 26); FMA(c0_2, a0, b0);
-SPLAT(b0, b + 27); FMA(c0_3, a0, b0);
-SPLAT(b0, b + 28); FMA(c0_4, a0, b0);
-SPLAT(b0, b + 29); FMA(c0_5, a0, b0);
-SPLAT(b0, b + 30); FMA(c0_6, a0, b0);
-SPLAT(b0, b + 31); FMA(c0_7, a0, b0);
+        LOAD(a0, a);
+        SPLAT(b0, b); FMA(c0_0, a0, b0);
+        SPLAT(b0, b + 1); FMA(c0_1, a0, b0);
+        SPLAT(b0, b + 2); FMA(c0_2, a0, b0);
+        SPLAT(b0, b + 3); FMA(c0_3, a0, b0);
+        SPLAT(b0, b + 4); FMA(c0_4, a0, b0);
+        SPLAT(b0, b + 5); FMA(c0_5, a0, b0);
+        SPLAT(b0, b + 6); FMA(c0_6, a0, b0);
+        SPLAT(b0, b + 7); FMA(c0_7, a0, b0);
+        LOAD(a0, a + 6);
+        SPLAT(b0, b + 8); FMA(c0_0, a0, b0);
+        SPLAT(b0, b + 9); FMA(c0_1, a0, b0);
+        SPLAT(b0, b + 10); FMA(c0_2, a0, b0);
+        SPLAT(b0, b + 11); FMA(c0_3, a0, b0);
+        SPLAT(b0, b + 12); FMA(c0_4, a0, b0);
+        SPLAT(b0, b + 13); FMA(c0_5, a0, b0);
+        SPLAT(b0, b + 14); FMA(c0_6, a0, b0);
+        SPLAT(b0, b + 15); FMA(c0_7, a0, b0);
+        LOAD(a0, a + 12);
+        SPLAT(b0, b + 16); FMA(c0_0, a0, b0);
+        SPLAT(b0, b + 17); FMA(c0_1, a0, b0);
+        SPLAT(b0, b + 18); FMA(c0_2, a0, b0);
+        SPLAT(b0, b + 19); FMA(c0_3, a0, b0);
+        SPLAT(b0, b + 20); FMA(c0_4, a0, b0);
+        SPLAT(b0, b + 21); FMA(c0_5, a0, b0);
+        SPLAT(b0, b + 22); FMA(c0_6, a0, b0);
+        SPLAT(b0, b + 23); FMA(c0_7, a0, b0);
+        LOAD(a0, a + 18);
+        SPLAT(b0, b + 24); FMA(c0_0, a0, b0);
+        SPLAT(b0, b + 25); FMA(c0_1, a0, b0);
+        SPLAT(b0, b + 26); FMA(c0_2, a0, b0);
+        SPLAT(b0, b + 27); FMA(c0_3, a0, b0);
+        SPLAT(b0, b + 28); FMA(c0_4, a0, b0);
+        SPLAT(b0, b + 29); FMA(c0_5, a0, b0);
+        SPLAT(b0, b + 30); FMA(c0_6, a0, b0);
+        SPLAT(b0, b + 31); FMA(c0_7, a0, b0);
         a += 24, b += 32, ahead += 24;
     }
     for (; steps > 0; steps--) {
-LOAD(a0, a + 0);
-SPLAT(b0, b + 0); FMA(c0_0, a0, b0);
-SPLAT(b0, b + 1); FMA(c0_1, a0, b0);
-SPLAT(b0, b + 2); FMA(c0_2, a0, b0);
-SPLAT(b0, b + 3); FMA(c0_3, a0, b0);
-SPLAT(b0, b + 4); FMA(c0_4, a0, b0);
-SPLAT(b0, b + 5); FMA(c0_5, a0, b0);
-SPLAT(b0, b + 6); FMA(c0_6, a0, b0);
-SPLAT(b0, b + 7); FMA(c0_7, a0, b0);
+        LOAD(a0, a);
+        SPLAT(b0, b); FMA(c0_0, a0, b0);
+        SPLAT(b0, b + 1); FMA(c0_1, a0, b0);
+        SPLAT(b0, b + 2); FMA(c0_2, a0, b0);
+        SPLAT(b0, b + 3); FMA(c0_3, a0, b0);
+        SPLAT(b0, b + 4); FMA(c0_4, a0, b0);
+        SPLAT(b0, b + 5); FMA(c0_5, a0, b0);
+        SPLAT(b0, b + 6); FMA(c0_6, a0, b0);
+        SPLAT(b0, b + 7); FMA(c0_7, a0, b0);
         a += 6, b += 8;
     }
 
     if (add) {
-        store_f64x2(c + 0 * ld + 0, c0_0 + load_f64x2(c + 0 * ld + 0));
-        store_f64x2(c + 1 * ld + 0, c0_1 + load_f64x2(c + 1 * ld + 0));
-        store_f64x2(c + 2 * ld + 0, c0_2 + load_f64x2(c + 2 * ld + 0));
-        store_f64x2(c + 3 * ld + 0, c0_3 + load_f64x2(c + 3 * ld + 0));
-        store_f64x2(c + 4 * ld + 0, c0_4 + load_f64x2(c + 4 * ld + 0));
-        store_f64x2(c + 5 * ld + 0, c0_5 + load_f64x2(c + 5 * ld + 0));
-        store_f64x2(c + 6 * ld + 0, c0_6 + load_f64x2(c + 6 * ld + 0));
-        store_f64x2(c + 7 * ld + 0, c0_7 + load_f64x2(c + 7 * ld + 0));
+        store_f64x2(c, c0_0 + load_f64x2(c));
+        store_f64x2(c + ld, c0_1 + load_f64x2(c + ld));
+        store_f64x2(c + 2 * ld, c0_2 + load_f64x2(c + 2 * ld));
+        store_f64x2(c + 3 * ld, c0_3 + load_f64x2(c + 3 * ld));
+        store_f64x2(c + 4 * ld, c0_4 + load_f64x2(c + 4 * ld));
+        store_f64x2(c + 5 * ld, c0_5 + load_f64x2(c + 5 * ld));
+        store_f64x2(c + 6 * ld, c0_6 + load_f64x2(c + 6 * ld));
+        store_f64x2(c + 7 * ld, c0_7 + load_f64x2(c + 7 * ld));
     } else {
-        store_f64x2(c + 0 * ld + 0, c0_0);
-        store_f64x2(c + 1 * ld + 0, c0_1);
-        store_f64x2(c + 2 * ld + 0, c0_2);
-        store_f64x2(c + 3 * ld + 0, c0_3);
-        store_f64x2(c + 4 * ld + 0, c0_4);
-        store_f64x2(c + 5 * ld + 0, c0_5);
-        store_f64x2(c + 6 * ld + 0, c0_6);
-        store_f64x2(c + 7 * ld + 0, c0_7);
+        store_f64x2(c, c0_0);
+        store_f64x2(c + ld, c0_1);
+        store_f64x2(c + 2 * ld, c0_2);
+        store_f64x2(c + 3 * ld, c0_3);
+        store_f64x2(c + 4 * ld, c0_4);
+        store_f64x2(c + 5 * ld, c0_5);
+        store_f64x2(c + 6 * ld, c0_6);
+        store_f64x2(c + 7 * ld, c0_7);
     }
 }
 
@@ -725,7 +725,7 @@ INLINE void read_across_a(const prologue_a *p, const char *from, int64_t stride,
 {
     for (; count > 0; count--, from += stride, to += 6) {
         __builtin_prefetch(from + 128);
-        store_f64x2(to + 0, standardise_a(p + 0, decode_a(load_f32x2(from + 0))));
+        store_f64x2(to, standardise_a(p, decode_a(load_f32x2(from))));
         store_f64x2(to + 2, standardise_a(p + 1, decode_a(load_f32x2(from + 8))));
         store_f64x2(to + 4, standardise_a(p + 2, decode_a(load_f32x2(from + 16))));
     }
@@ -746,13 +746,13 @@ APART void read_down_a(
             decode_a(load_f32x2(row1 + t)),
         };
         transpose_f64x2(x);
-        store_f64x2(to + 0, standardise_a(p, x[0]));
+        store_f64x2(to, standardise_a(p, x[0]));
         store_f64x2(to + 6, standardise_a(p, x[1]));
     }
     for (; count > 0; count--, t += stride, to += 6) {
         f32x2 x = {
- ((const stored_a *)(row0 + t))[0],
- ((const stored_a *)(row1 + t))[0],
+            ((const stored_a *)(row0 + t))[0],
+            ((const stored_a *)(row1 + t))[0],
         };
         store_f64x2(to, standardise_a(p, decode_a(x)));
     }
@@ -780,7 +780,7 @@ APART void read_a(const source *from, int64_t row, int64_t start, int64_t count,
         neighbours &= at[i] == at[0] + i * 4;
     }
     const prologue_a p[GROUPS] = {
-        prepare_a(from, row + 0, rows - 0),
+        prepare_a(from, row, rows),
         prepare_a(from, row + 2, rows - 2),
         prepare_a(from, row + 4, rows - 4),
     };
@@ -808,7 +808,7 @@ INLINE void read_across_b(const prologue_b *p, const char *from, int64_t stride,
 {
     for (; count > 0; count--, from += stride, to += 8) {
         __builtin_prefetch(from + 128);
-        store_f64x2(to + 0, standardise_b(p + 0, decode_b(load_f32x2(from + 0))));
+        store_f64x2(to, standardise_b(p, decode_b(load_f32x2(from))));
         store_f64x2(to + 2, standardise_b(p + 1, decode_b(load_f32x2(from + 8))));
         store_f64x2(to + 4, standardise_b(p + 2, decode_b(load_f32x2(from + 16))));
         store_f64x2(to + 6, standardise_b(p + 3, decode_b(load_f32x2(from + 24))));
@@ -830,13 +830,13 @@ APART void read_down_b(
             decode_b(load_f32x2(row1 + t)),
         };
         transpose_f64x2(x);
-        store_f64x2(to + 0, standardise_b(p, x[0]));
+        store_f64x2(to, standardise_b(p, x[0]));
         store_f64x2(to + 8, standardise_b(p, x[1]));
     }
     for (; count > 0; count--, t += stride, to += 8) {
         f32x2 x = {
- ((const stored_b *)(row0 + t))[0],
- ((const stored_b *)(row1 + t))[0],
+            ((const stored_b *)(row0 + t))[0],
+            ((const stored_b *)(row1 + t))[0],
         };
         store_f64x2(to, standardise_b(p, decode_b(x)));
     }
@@ -864,7 +864,7 @@ APART void read_b(const source *from, int64_t row, int64_t start, int64_t count,
         neighbours &= at[i] == at[0] + i * 4;
     }
     const prologue_b p[GROUPS] = {
-        prepare_b(from, row + 0, rows - 0),
+        prepare_b(from, row, rows),
         prepare_b(from, row + 2, rows - 2),
         prepare_b(from, row + 4, rows - 4),
         prepare_b(from, row + 6, rows - 6),
@@ -1045,12 +1045,12 @@ APART void store_transposed(const tile *t, const image to)
             for (; j + 2 <= end; j += 2) {
                 const sum_t *value = t->value + j * ld + i;
                 f64x2 x[] = {
-                    load_f64x2(value + 0 * ld),
-                    load_f64x2(value + 1 * ld),
+                    load_f64x2(value),
+                    load_f64x2(value + ld),
                 };
                 transpose_f64x2(x);
                 __builtin_prefetch(to.c + soon[0] + to.at_j[j], 1);
-                put_vector(&to, to.at_i[i + 0] + to.at_j[j], x[0]);
+                put_vector(&to, to.at_i[i] + to.at_j[j], x[0]);
                 __builtin_prefetch(to.c + soon[1] + to.at_j[j], 1);
                 put_vector(&to, to.at_i[i + 1] + to.at_j[j], x[1]);
             }

@@ -347,34 +347,34 @@ APART void microkernel_8x5(
     register f64x4 b0 __asm__("ymm4"), b1 __asm__("ymm5");
 
     for (int j = 0; j < NR; j++) {
-        __builtin_prefetch(c + j * ld + 0, 1);
+        __builtin_prefetch(c + j * ld, 1);
     }
     for (; steps >= 4; steps -= 4) {
         __builtin_prefetch(ahead, 0, 2);
-LOAD(a0_0, a + 0); LOAD(a0_1, a + 8); LOAD(a1_0, a + 4); LOAD(a1_1, a + 12);
-SPLAT(b0, b + 0); SPLAT(b1, b + 5); FMA(c0_0, a0_0, b0); FMA(c0_0, a0_1, b1);
-ADD(b0, a1_1); ADD(b1, a1_0); FMA(c1_0, b0, b1);
-SPLAT(b0, b + 1); SPLAT(b1, b + 6); FMA(c0_1, a0_0, b0); FMA(c0_1, a0_1, b1);
-ADD(b0, a1_1); ADD(b1, a1_0); FMA(c1_1, b0, b1);
-SPLAT(b0, b + 2); SPLAT(b1, b + 7); FMA(c0_2, a0_0, b0); FMA(c0_2, a0_1, b1);
-ADD(b0, a1_1); ADD(b1, a1_0); FMA(c1_2, b0, b1);
-SPLAT(b0, b + 3); SPLAT(b1, b + 8); FMA(c0_3, a0_0, b0); FMA(c0_3, a0_1, b1);
-ADD(b0, a1_1); ADD(b1, a1_0); FMA(c1_3, b0, b1);
-SPLAT(b0, b + 4); SPLAT(b1, b + 9);
-ADD(a0_0, b1); ADD(a0_1, b0); FMA(c0_4, a0_0, a0_1);
-ADD(b0, a1_1); ADD(b1, a1_0); FMA(c1_4, b0, b1);
-LOAD(a1_0, a + 20); LOAD(a1_1, a + 28); LOAD(a0_0, a + 16); LOAD(a0_1, a + 24);
-SPLAT(b0, b + 10); SPLAT(b1, b + 15); FMA(c1_0, a1_0, b0); FMA(c1_0, a1_1, b1);
-ADD(b0, a0_1); ADD(b1, a0_0); FMA(c0_0, b0, b1);
-SPLAT(b0, b + 11); SPLAT(b1, b + 16); FMA(c1_1, a1_0, b0); FMA(c1_1, a1_1, b1);
-ADD(b0, a0_1); ADD(b1, a0_0); FMA(c0_1, b0, b1);
-SPLAT(b0, b + 12); SPLAT(b1, b + 17); FMA(c1_2, a1_0, b0); FMA(c1_2, a1_1, b1);
-ADD(b0, a0_1); ADD(b1, a0_0); FMA(c0_2, b0, b1);
-SPLAT(b0, b + 13); SPLAT(b1, b + 18); FMA(c1_3, a1_0, b0); FMA(c1_3, a1_1, b1);
-ADD(b0, a0_1); ADD(b1, a0_0); FMA(c0_3, b0, b1);
-SPLAT(b0, b + 14); SPLAT(b1, b + 19);
-ADD(a1_0, b1); ADD(a1_1, b0); FMA(c1_4, a1_0, a1_1);
-ADD(b0, a0_1); ADD(b1, a0_0); FMA(c0_4, b0, b1);
+        LOAD(a0_0, a); LOAD(a0_1, a + 8); LOAD(a1_0, a + 4); LOAD(a1_1, a + 12);
+        SPLAT(b0, b); SPLAT(b1, b + 5); FMA(c0_0, a0_0, b0); FMA(c0_0, a0_1, b1);
+        ADD(b0, a1_1); ADD(b1, a1_0); FMA(c1_0, b0, b1);
+        SPLAT(b0, b + 1); SPLAT(b1, b + 6); FMA(c0_1, a0_0, b0); FMA(c0_1, a0_1, b1);
+        ADD(b0, a1_1); ADD(b1, a1_0); FMA(c1_1, b0, b1);
+        SPLAT(b0, b + 2); SPLAT(b1, b + 7); FMA(c0_2, a0_0, b0); FMA(c0_2, a0_1, b1);
+        ADD(b0, a1_1); ADD(b1, a1_0); FMA(c1_2, b0, b1);
+        SPLAT(b0, b + 3); SPLAT(b1, b + 8); FMA(c0_3, a0_0, b0); FMA(c0_3, a0_1, b1);
+        ADD(b0, a1_1); ADD(b1, a1_0); FMA(c1_3, b0, b1);
+        SPLAT(b0, b + 4); SPLAT(b1, b + 9);
+        ADD(a0_0, b1); ADD(a0_1, b0); FMA(c0_4, a0_0, a0_1);
+        ADD(b0, a1_1); ADD(b1, a1_0); FMA(c1_4, b0, b1);
+        LOAD(a1_0, a + 20); LOAD(a1_1, a + 28); LOAD(a0_0, a + 16); LOAD(a0_1, a + 24);
+        SPLAT(b0, b + 10); SPLAT(b1, b + 15); FMA(c1_0, a1_0, b0); FMA(c1_0, a1_1, b1);
+        ADD(b0, a0_1); ADD(b1, a0_0); FMA(c0_0, b0, b1);
+        SPLAT(b0, b + 11); SPLAT(b1, b + 16); FMA(c1_1, a1_0, b0); FMA(c1_1, a1_1, b1);
+        ADD(b0, a0_1); ADD(b1, a0_0); FMA(c0_1, b0, b1);
+        SPLAT(b0, b + 12); SPLAT(b1, b + 17); FMA(c1_2, a1_0, b0); FMA(c1_2, a1_1, b1);
+        ADD(b0, a0_1); ADD(b1, a0_0); FMA(c0_2, b0, b1);
+        SPLAT(b0, b + 13); SPLAT(b1, b + 18); FMA(c1_3, a1_0, b0); FMA(c1_3, a1_1, b1);
+        ADD(b0, a0_1); ADD(b1, a0_0); FMA(c0_3, b0, b1);
+        SPLAT(b0, b + 14); SPLAT(b1, b + 19);
+        ADD(a1_0, b1); ADD(a1_1, b0); FMA(c1_4, a1_0, a1_1);
+        ADD(b0, a0_1); ADD(b1, a0_0); FMA(c0_4, b0, b1);
         a += 32, b += 20, ahead += 32;
     }
 
@@ -387,30 +387,30 @@ ADD(b0, a0_1); ADD(b1, a0_0); FMA(c0_4, b0, b1);
     c1_2 -= (load_f64x4(a + 4) + b[2]);
     c0_3 -= (load_f64x4(a + 8) + b[8]);
     c1_3 -= (load_f64x4(a + 4) + b[3]);
-    c0_4 -= (load_f64x4(a + 0) + b[4]) + (load_f64x4(a + 8) + b[9]);
+    c0_4 -= (load_f64x4(a) + b[4]) + (load_f64x4(a + 8) + b[9]);
     c1_4 -= (load_f64x4(a + 4) + b[4]) + (load_f64x4(a + 12) + b[9]);
 
     if (add) {
-        store_f64x4(c + 0 * ld + 0, c0_0 + load_f64x4(c + 0 * ld + 0));
-        store_f64x4(c + 0 * ld + 4, c1_0 + load_f64x4(c + 0 * ld + 4));
-        store_f64x4(c + 1 * ld + 0, c0_1 + load_f64x4(c + 1 * ld + 0));
-        store_f64x4(c + 1 * ld + 4, c1_1 + load_f64x4(c + 1 * ld + 4));
-        store_f64x4(c + 2 * ld + 0, c0_2 + load_f64x4(c + 2 * ld + 0));
+        store_f64x4(c, c0_0 + load_f64x4(c));
+        store_f64x4(c + 4, c1_0 + load_f64x4(c + 4));
+        store_f64x4(c + ld, c0_1 + load_f64x4(c + ld));
+        store_f64x4(c + ld + 4, c1_1 + load_f64x4(c + ld + 4));
+        store_f64x4(c + 2 * ld, c0_2 + load_f64x4(c + 2 * ld));
         store_f64x4(c + 2 * ld + 4, c1_2 + load_f64x4(c + 2 * ld + 4));
-        store_f64x4(c + 3 * ld + 0, c0_3 + load_f64x4(c + 3 * ld + 0));
+        store_f64x4(c + 3 * ld, c0_3 + load_f64x4(c + 3 * ld));
         store_f64x4(c + 3 * ld + 4, c1_3 + load_f64x4(c + 3 * ld + 4));
-        store_f64x4(c + 4 * ld + 0, c0_4 + load_f64x4(c + 4 * ld + 0));
+        store_f64x4(c + 4 * ld, c0_4 + load_f64x4(c + 4 * ld));
         store_f64x4(c + 4 * ld + 4, c1_4 + load_f64x4(c + 4 * ld + 4));
     } else {
-        store_f64x4(c + 0 * ld + 0, c0_0);
-        store_f64x4(c + 0 * ld + 4, c1_0);
-        store_f64x4(c + 1 * ld + 0, c0_1);
-        store_f64x4(c + 1 * ld + 4, c1_1);
-        store_f64x4(c + 2 * ld + 0, c0_2);
+        store_f64x4(c, c0_0);
+        store_f64x4(c + 4, c1_0);
+        store_f64x4(c + ld, c0_1);
+        store_f64x4(c + ld + 4, c1_1);
+        store_f64x4(c + 2 * ld, c0_2);
         store_f64x4(c + 2 * ld + 4, c1_2);
-        store_f64x4(c + 3 * ld + 0, c0_3);
+        store_f64x4(c + 3 * ld, c0_3);
         store_f64x4(c + 3 * ld + 4, c1_3);
-        store_f64x4(c + 4 * ld + 0, c0_4);
+        store_f64x4(c + 4 * ld, c0_4);
         store_f64x4(c + 4 * ld + 4, c1_4);
     }
 }
@@ -504,7 +504,7 @@ INLINE void read_across_a(const prologue_a *p, const char *from, int64_t stride,
 {
     for (; count > 0; count--, from += stride, to += 8) {
         __builtin_prefetch(from + 128);
-        store_f64x4(to + 0, standardise_a(p + 0, decode_a(load_f32x4(from + 0))));
+        store_f64x4(to, standardise_a(p, decode_a(load_f32x4(from))));
         store_f64x4(to + 4, standardise_a(p + 1, decode_a(load_f32x4(from + 16))));
     }
 }
@@ -528,17 +528,17 @@ APART void read_down_a(
             decode_a(load_f32x4(row3 + t)),
         };
         transpose_f64x4(x);
-        store_f64x4(to + 0, standardise_a(p, x[0]));
+        store_f64x4(to, standardise_a(p, x[0]));
         store_f64x4(to + 8, standardise_a(p, x[1]));
         store_f64x4(to + 16, standardise_a(p, x[2]));
         store_f64x4(to + 24, standardise_a(p, x[3]));
     }
     for (; count > 0; count--, t += stride, to += 8) {
         f32x4 x = {
- ((const stored_a *)(row0 + t))[0],
- ((const stored_a *)(row1 + t))[0],
- ((const stored_a *)(row2 + t))[0],
- ((const stored_a *)(row3 + t))[0],
+            ((const stored_a *)(row0 + t))[0],
+            ((const stored_a *)(row1 + t))[0],
+            ((const stored_a *)(row2 + t))[0],
+            ((const stored_a *)(row3 + t))[0],
         };
         store_f64x4(to, standardise_a(p, decode_a(x)));
     }
@@ -566,7 +566,7 @@ APART void read_a(const source *from, int64_t row, int64_t start, int64_t count,
         neighbours &= at[i] == at[0] + i * 4;
     }
     const prologue_a p[GROUPS] = {
-        prepare_a(from, row + 0, rows - 0),
+        prepare_a(from, row, rows),
         prepare_a(from, row + 4, rows - 4),
     };
 
@@ -593,7 +593,7 @@ INLINE void read_across_b(const prologue_b *p, const char *from, int64_t stride,
 {
     for (; count > 0; count--, from += stride, to += 5) {
         __builtin_prefetch(from + 128);
-        store_f64x4(to + 0, standardise_b(p + 0, decode_b(load_f32x4(from + 0))));
+        store_f64x4(to, standardise_b(p, decode_b(load_f32x4(from))));
         store_f64x4(to + 1, standardise_b(p + 1, decode_b(load_f32x4(from + 4))));
     }
 }
@@ -617,17 +617,17 @@ APART void read_down_b(
             decode_b(load_f32x4(row3 + t)),
         };
         transpose_f64x4(x);
-        store_f64x4(to + 0, standardise_b(p, x[0]));
+        store_f64x4(to, standardise_b(p, x[0]));
         store_f64x4(to + 5, standardise_b(p, x[1]));
         store_f64x4(to + 10, standardise_b(p, x[2]));
         store_f64x4(to + 15, standardise_b(p, x[3]));
     }
     for (; count > 0; count--, t += stride, to += 5) {
         f32x4 x = {
- ((const stored_b *)(row0 + t))[0],
- ((const stored_b *)(row1 + t))[0],
- ((const stored_b *)(row2 + t))[0],
- ((const stored_b *)(row3 + t))[0],
+            ((const stored_b *)(row0 + t))[0],
+            ((const stored_b *)(row1 + t))[0],
+            ((const stored_b *)(row2 + t))[0],
+            ((const stored_b *)(row3 + t))[0],
         };
         store_f64x4(to, standardise_b(p, decode_b(x)));
     }
@@ -655,7 +655,7 @@ APART void read_b(const source *from, int64_t row, int64_t start, int64_t count,
         neighbours &= at[i] == at[0] + i * 4;
     }
     const prologue_b p[GROUPS] = {
-        prepare_b(from, row + 0, rows - 0),
+        prepare_b(from, row, rows),
         prepare_b(from, row + 1, rows - 1),
     };
 
@@ -687,17 +687,17 @@ APART void combine(
     for (int64_t i = 0; i < length; i += 16) {
         f64x4 x0 = {0}, x1 = {0}, x2 = {0}, x3 = {0};
         for (int n = 0; n < count; n++) {
-            x0 += sign[n] * load_f64x4(terms[n] + i + 0);
+            x0 += sign[n] * load_f64x4(terms[n] + i);
             x1 += sign[n] * load_f64x4(terms[n] + i + 4);
             x2 += sign[n] * load_f64x4(terms[n] + i + 8);
             x3 += sign[n] * load_f64x4(terms[n] + i + 12);
         }
-        store_f64x4(panel + i + 0, x0);
+        store_f64x4(panel + i, x0);
         store_f64x4(panel + i + 4, x1);
         store_f64x4(panel + i + 8, x2);
         store_f64x4(panel + i + 12, x3);
         if (far) {
-            stream_f64x4(far + i + 0, x0);
+            stream_f64x4(far + i, x0);
             stream_f64x4(far + i + 4, x1);
             stream_f64x4(far + i + 8, x2);
             stream_f64x4(far + i + 12, x3);
@@ -711,12 +711,12 @@ static void sum_pairs_a(int64_t count, const double *panel, double *end)
     f64x4 even0 = {0}, even4 = {0};
     f64x4 odd0 = {0}, odd4 = {0};
     for (; count > 0; count -= 4, panel += 32) {
-        even0 += load_f64x4(panel + 0) * load_f64x4(panel + 8);
+        even0 += load_f64x4(panel) * load_f64x4(panel + 8);
         even4 += load_f64x4(panel + 4) * load_f64x4(panel + 12);
         odd0 += load_f64x4(panel + 16) * load_f64x4(panel + 24);
         odd4 += load_f64x4(panel + 20) * load_f64x4(panel + 28);
     }
-    store_f64x4(end + 0, even0);
+    store_f64x4(end, even0);
     store_f64x4(end + 8, odd0);
     store_f64x4(end + 4, even4);
     store_f64x4(end + 12, odd4);
@@ -728,12 +728,12 @@ static void sum_pairs_b(int64_t count, const double *panel, double *end)
     f64x4 even0 = {0}, even1 = {0};
     f64x4 odd0 = {0}, odd1 = {0};
     for (; count > 0; count -= 4, panel += 20) {
-        even0 += load_f64x4(panel + 0) * load_f64x4(panel + 5);
+        even0 += load_f64x4(panel) * load_f64x4(panel + 5);
         even1 += load_f64x4(panel + 1) * load_f64x4(panel + 6);
         odd0 += load_f64x4(panel + 10) * load_f64x4(panel + 15);
         odd1 += load_f64x4(panel + 11) * load_f64x4(panel + 16);
     }
-    store_f64x4(end + 0, even0);
+    store_f64x4(end, even0);
     store_f64x4(end + 5, odd0);
     store_f64x4(end + 1, even1);
     store_f64x4(end + 6, odd1);
@@ -944,14 +944,14 @@ APART void store_transposed(const tile *t, const image to)
             for (; j + 4 <= end; j += 4) {
                 const sum_t *value = t->value + j * ld + i;
                 f64x4 x[] = {
-                    load_f64x4(value + 0 * ld),
-                    load_f64x4(value + 1 * ld),
+                    load_f64x4(value),
+                    load_f64x4(value + ld),
                     load_f64x4(value + 2 * ld),
                     load_f64x4(value + 3 * ld),
                 };
                 transpose_f64x4(x);
                 __builtin_prefetch(to.c + soon[0] + to.at_j[j], 1);
-                put_vector(&to, to.at_i[i + 0] + to.at_j[j], x[0]);
+                put_vector(&to, to.at_i[i] + to.at_j[j], x[0]);
                 __builtin_prefetch(to.c + soon[1] + to.at_j[j], 1);
                 put_vector(&to, to.at_i[i + 1] + to.at_j[j], x[1]);
                 __builtin_prefetch(to.c + soon[2] + to.at_j[j], 1);
@@ -1035,11 +1035,11 @@ INLINE void prefetch_targets(const targets *all, int64_t at, int64_t ld)
 {
     for (int n = 0; n < all->count; n++) {
         const sum_t *to = all->to[n].plane + at;
-        __builtin_prefetch(to + 0 * ld + 0, 1);
-        __builtin_prefetch(to + 1 * ld + 0, 1);
-        __builtin_prefetch(to + 2 * ld + 0, 1);
-        __builtin_prefetch(to + 3 * ld + 0, 1);
-        __builtin_prefetch(to + 4 * ld + 0, 1);
+        __builtin_prefetch(to, 1);
+        __builtin_prefetch(to + ld, 1);
+        __builtin_prefetch(to + 2 * ld, 1);
+        __builtin_prefetch(to + 3 * ld, 1);
+        __builtin_prefetch(to + 4 * ld, 1);
     }
 }
 
@@ -1049,9 +1049,9 @@ INLINE void add_to_targets(const targets *all, const sum_t *from, int64_t at, in
         sum_t *to = all->to[n].plane + at, sign = all->to[n].sign;
         bool keeps = all->to[n].keeps;
         for (int64_t j = 0; j < NR * ld; j += ld) {
-            f64x4 x0 = sign * load_f64x4(from + j + 0);
+            f64x4 x0 = sign * load_f64x4(from + j);
             f64x4 x4 = sign * load_f64x4(from + j + 4);
-            store_f64x4(to + j + 0, keeps ? x0 + load_f64x4(to + j + 0) : x0);
+            store_f64x4(to + j, keeps ? x0 + load_f64x4(to + j) : x0);
             store_f64x4(to + j + 4, keeps ? x4 + load_f64x4(to + j + 4) : x4);
         }
     }
@@ -1137,7 +1137,7 @@ static void assemble(const context *x, sum_t *planes, int64_t p, int64_t q, cons
             for (int64_t i = row * MR; i < end; i += ways * MR, from += MR) {
                 sum_t *to = t->value + j * t->ld + i;
                 __builtin_prefetch(from + 2 * x->ld);
-                store_f64x4(to + 0, load_f64x4(from + 0));
+                store_f64x4(to, load_f64x4(from));
                 store_f64x4(to + 4, load_f64x4(from + 4));
             }
         }

@@ -393,14 +393,14 @@ typedef union {
 INLINE void put_wide(sum_t *c, f32x16 x)
 {
     halves split = {x};
-    store_f64x8(c + 0, widen_f32x8_f64x8(split.half[0]));
+    store_f64x8(c, widen_f32x8_f64x8(split.half[0]));
     store_f64x8(c + 8, widen_f32x8_f64x8(split.half[1]));
 }
 
 INLINE void add_wide(sum_t *c, f32x16 x)
 {
     halves split = {x};
-    store_f64x8(c + 0, widen_f32x8_f64x8(split.half[0]) + load_f64x8(c + 0));
+    store_f64x8(c, widen_f32x8_f64x8(split.half[0]) + load_f64x8(c));
     store_f64x8(c + 8, widen_f32x8_f64x8(split.half[1]) + load_f64x8(c + 8));
 }
 
@@ -421,7 +421,7 @@ APART void microkernel_48x7(
     register f32x16 x __asm__("zmm8"), y __asm__("zmm9");
 
     for (int j = 0; j < NR; j++) {
-        __builtin_prefetch(c + j * ld + 0, 1);
+        __builtin_prefetch(c + j * ld, 1);
         __builtin_prefetch(c + j * ld + 8, 1);
         __builtin_prefetch(c + j * ld + 16, 1);
         __builtin_prefetch(c + j * ld + 24, 1);
@@ -430,50 +430,50 @@ APART void microkernel_48x7(
     }
     for (; steps >= 4; steps -= 4) {
         __builtin_prefetch(ahead, 0, 2);
-LOAD(a0_0, a + 0); LOAD(a0_1, a + 48); LOAD(a1_0, a + 16); LOAD(a1_1, a + 64); LOAD(a2_0, a + 32); LOAD(a2_1, a + 80);
-SPLAT(b0, b + 0); SPLAT(b1, b + 7); FMA(c0_0, a0_0, b0); FMA(c0_0, a0_1, b1);
-SUM(x, a1_0, b1); SUM(y, a1_1, b0); FMA(c1_0, x, y);
-ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_0, b0, b1);
-SPLAT(b0, b + 1); SPLAT(b1, b + 8); FMA(c0_1, a0_0, b0); FMA(c0_1, a0_1, b1);
-SUM(x, a1_0, b1); SUM(y, a1_1, b0); FMA(c1_1, x, y);
-ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_1, b0, b1);
-SPLAT(b0, b + 2); SPLAT(b1, b + 9); FMA(c0_2, a0_0, b0); FMA(c0_2, a0_1, b1);
-SUM(x, a1_0, b1); SUM(y, a1_1, b0); FMA(c1_2, x, y);
-ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_2, b0, b1);
-SPLAT(b0, b + 3); SPLAT(b1, b + 10); FMA(c0_3, a0_0, b0); FMA(c0_3, a0_1, b1);
-SUM(x, a1_0, b1); SUM(y, a1_1, b0); FMA(c1_3, x, y);
-ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_3, b0, b1);
-SPLAT(b0, b + 4); SPLAT(b1, b + 11); FMA(c0_4, a0_0, b0); FMA(c0_4, a0_1, b1);
-SUM(x, a1_0, b1); SUM(y, a1_1, b0); FMA(c1_4, x, y);
-ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_4, b0, b1);
-SPLAT(b0, b + 5); SPLAT(b1, b + 12); FMA(c0_5, a0_0, b0); FMA(c0_5, a0_1, b1);
-SUM(x, a1_0, b1); SUM(y, a1_1, b0); FMA(c1_5, x, y);
-ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_5, b0, b1);
-SPLAT(b0, b + 6); SPLAT(b1, b + 13); FMA(c0_6, a0_0, b0); FMA(c0_6, a0_1, b1);
-ADD(a1_0, b1); ADD(a1_1, b0); FMA(c1_6, a1_0, a1_1);
-ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_6, b0, b1);
-LOAD(a1_0, a + 112); LOAD(a1_1, a + 160); LOAD(a0_0, a + 96); LOAD(a0_1, a + 144); LOAD(a2_0, a + 128); LOAD(a2_1, a + 176);
-SPLAT(b0, b + 14); SPLAT(b1, b + 21); FMA(c1_0, a1_0, b0); FMA(c1_0, a1_1, b1);
-SUM(x, a0_0, b1); SUM(y, a0_1, b0); FMA(c0_0, x, y);
-ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_0, b0, b1);
-SPLAT(b0, b + 15); SPLAT(b1, b + 22); FMA(c1_1, a1_0, b0); FMA(c1_1, a1_1, b1);
-SUM(x, a0_0, b1); SUM(y, a0_1, b0); FMA(c0_1, x, y);
-ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_1, b0, b1);
-SPLAT(b0, b + 16); SPLAT(b1, b + 23); FMA(c1_2, a1_0, b0); FMA(c1_2, a1_1, b1);
-SUM(x, a0_0, b1); SUM(y, a0_1, b0); FMA(c0_2, x, y);
-ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_2, b0, b1);
-SPLAT(b0, b + 17); SPLAT(b1, b + 24); FMA(c1_3, a1_0, b0); FMA(c1_3, a1_1, b1);
-SUM(x, a0_0, b1); SUM(y, a0_1, b0); FMA(c0_3, x, y);
-ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_3, b0, b1);
-SPLAT(b0, b + 18); SPLAT(b1, b + 25); FMA(c1_4, a1_0, b0); FMA(c1_4, a1_1, b1);
-SUM(x, a0_0, b1); SUM(y, a0_1, b0); FMA(c0_4, x, y);
-ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_4, b0, b1);
-SPLAT(b0, b + 19); SPLAT(b1, b + 26); FMA(c1_5, a1_0, b0); FMA(c1_5, a1_1, b1);
-SUM(x, a0_0, b1); SUM(y, a0_1, b0); FMA(c0_5, x, y);
-ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_5, b0, b1);
-SPLAT(b0, b + 20); SPLAT(b1, b + 27); FMA(c1_6, a1_0, b0); FMA(c1_6, a1_1, b1);
-ADD(a0_0, b1); ADD(a0_1, b0); FMA(c0_6, a0_0, a0_1);
-ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_6, b0, b1);
+        LOAD(a0_0, a); LOAD(a0_1, a + 48); LOAD(a1_0, a + 16); LOAD(a1_1, a + 64); LOAD(a2_0, a + 32); LOAD(a2_1, a + 80);
+        SPLAT(b0, b); SPLAT(b1, b + 7); FMA(c0_0, a0_0, b0); FMA(c0_0, a0_1, b1);
+        SUM(x, a1_0, b1); SUM(y, a1_1, b0); FMA(c1_0, x, y);
+        ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_0, b0, b1);
+        SPLAT(b0, b + 1); SPLAT(b1, b + 8); FMA(c0_1, a0_0, b0); FMA(c0_1, a0_1, b1);
+        SUM(x, a1_0, b1); SUM(y, a1_1, b0); FMA(c1_1, x, y);
+        ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_1, b0, b1);
+        SPLAT(b0, b + 2); SPLAT(b1, b + 9); FMA(c0_2, a0_0, b0); FMA(c0_2, a0_1, b1);
+        SUM(x, a1_0, b1); SUM(y, a1_1, b0); FMA(c1_2, x, y);
+        ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_2, b0, b1);
+        SPLAT(b0, b + 3); SPLAT(b1, b + 10); FMA(c0_3, a0_0, b0); FMA(c0_3, a0_1, b1);
+        SUM(x, a1_0, b1); SUM(y, a1_1, b0); FMA(c1_3, x, y);
+        ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_3, b0, b1);
+        SPLAT(b0, b + 4); SPLAT(b1, b + 11); FMA(c0_4, a0_0, b0); FMA(c0_4, a0_1, b1);
+        SUM(x, a1_0, b1); SUM(y, a1_1, b0); FMA(c1_4, x, y);
+        ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_4, b0, b1);
+        SPLAT(b0, b + 5); SPLAT(b1, b + 12); FMA(c0_5, a0_0, b0); FMA(c0_5, a0_1, b1);
+        SUM(x, a1_0, b1); SUM(y, a1_1, b0); FMA(c1_5, x, y);
+        ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_5, b0, b1);
+        SPLAT(b0, b + 6); SPLAT(b1, b + 13); FMA(c0_6, a0_0, b0); FMA(c0_6, a0_1, b1);
+        ADD(a1_0, b1); ADD(a1_1, b0); FMA(c1_6, a1_0, a1_1);
+        ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_6, b0, b1);
+        LOAD(a1_0, a + 112); LOAD(a1_1, a + 160); LOAD(a0_0, a + 96); LOAD(a0_1, a + 144); LOAD(a2_0, a + 128); LOAD(a2_1, a + 176);
+        SPLAT(b0, b + 14); SPLAT(b1, b + 21); FMA(c1_0, a1_0, b0); FMA(c1_0, a1_1, b1);
+        SUM(x, a0_0, b1); SUM(y, a0_1, b0); FMA(c0_0, x, y);
+        ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_0, b0, b1);
+        SPLAT(b0, b + 15); SPLAT(b1, b + 22); FMA(c1_1, a1_0, b0); FMA(c1_1, a1_1, b1);
+        SUM(x, a0_0, b1); SUM(y, a0_1, b0); FMA(c0_1, x, y);
+        ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_1, b0, b1);
+        SPLAT(b0, b + 16); SPLAT(b1, b + 23); FMA(c1_2, a1_0, b0); FMA(c1_2, a1_1, b1);
+        SUM(x, a0_0, b1); SUM(y, a0_1, b0); FMA(c0_2, x, y);
+        ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_2, b0, b1);
+        SPLAT(b0, b + 17); SPLAT(b1, b + 24); FMA(c1_3, a1_0, b0); FMA(c1_3, a1_1, b1);
+        SUM(x, a0_0, b1); SUM(y, a0_1, b0); FMA(c0_3, x, y);
+        ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_3, b0, b1);
+        SPLAT(b0, b + 18); SPLAT(b1, b + 25); FMA(c1_4, a1_0, b0); FMA(c1_4, a1_1, b1);
+        SUM(x, a0_0, b1); SUM(y, a0_1, b0); FMA(c0_4, x, y);
+        ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_4, b0, b1);
+        SPLAT(b0, b + 19); SPLAT(b1, b + 26); FMA(c1_5, a1_0, b0); FMA(c1_5, a1_1, b1);
+        SUM(x, a0_0, b1); SUM(y, a0_1, b0); FMA(c0_5, x, y);
+        ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_5, b0, b1);
+        SPLAT(b0, b + 20); SPLAT(b1, b + 27); FMA(c1_6, a1_0, b0); FMA(c1_6, a1_1, b1);
+        ADD(a0_0, b1); ADD(a0_1, b0); FMA(c0_6, a0_0, a0_1);
+        ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_6, b0, b1);
         a += 192, b += 28, ahead += 64;
     }
 
@@ -501,47 +501,47 @@ ADD(b0, a2_1); ADD(b1, a2_0); FMA(c2_6, b0, b1);
     c2_6 -= (load_f32x16(a + 32) + b[6]) + (load_f32x16(a + 80) + b[13]);
 
     if (add) {
-        add_wide(c + 0 * ld + 0, c0_0);
-        add_wide(c + 0 * ld + 16, c1_0);
-        add_wide(c + 0 * ld + 32, c2_0);
-        add_wide(c + 1 * ld + 0, c0_1);
-        add_wide(c + 1 * ld + 16, c1_1);
-        add_wide(c + 1 * ld + 32, c2_1);
-        add_wide(c + 2 * ld + 0, c0_2);
+        add_wide(c, c0_0);
+        add_wide(c + 16, c1_0);
+        add_wide(c + 32, c2_0);
+        add_wide(c + ld, c0_1);
+        add_wide(c + ld + 16, c1_1);
+        add_wide(c + ld + 32, c2_1);
+        add_wide(c + 2 * ld, c0_2);
         add_wide(c + 2 * ld + 16, c1_2);
         add_wide(c + 2 * ld + 32, c2_2);
-        add_wide(c + 3 * ld + 0, c0_3);
+        add_wide(c + 3 * ld, c0_3);
         add_wide(c + 3 * ld + 16, c1_3);
         add_wide(c + 3 * ld + 32, c2_3);
-        add_wide(c + 4 * ld + 0, c0_4);
+        add_wide(c + 4 * ld, c0_4);
         add_wide(c + 4 * ld + 16, c1_4);
         add_wide(c + 4 * ld + 32, c2_4);
-        add_wide(c + 5 * ld + 0, c0_5);
+        add_wide(c + 5 * ld, c0_5);
         add_wide(c + 5 * ld + 16, c1_5);
         add_wide(c + 5 * ld + 32, c2_5);
-        add_wide(c + 6 * ld + 0, c0_6);
+        add_wide(c + 6 * ld, c0_6);
         add_wide(c + 6 * ld + 16, c1_6);
         add_wide(c + 6 * ld + 32, c2_6);
     } else {
-        put_wide(c + 0 * ld + 0, c0_0);
-        put_wide(c + 0 * ld + 16, c1_0);
-        put_wide(c + 0 * ld + 32, c2_0);
-        put_wide(c + 1 * ld + 0, c0_1);
-        put_wide(c + 1 * ld + 16, c1_1);
-        put_wide(c + 1 * ld + 32, c2_1);
-        put_wide(c + 2 * ld + 0, c0_2);
+        put_wide(c, c0_0);
+        put_wide(c + 16, c1_0);
+        put_wide(c + 32, c2_0);
+        put_wide(c + ld, c0_1);
+        put_wide(c + ld + 16, c1_1);
+        put_wide(c + ld + 32, c2_1);
+        put_wide(c + 2 * ld, c0_2);
         put_wide(c + 2 * ld + 16, c1_2);
         put_wide(c + 2 * ld + 32, c2_2);
-        put_wide(c + 3 * ld + 0, c0_3);
+        put_wide(c + 3 * ld, c0_3);
         put_wide(c + 3 * ld + 16, c1_3);
         put_wide(c + 3 * ld + 32, c2_3);
-        put_wide(c + 4 * ld + 0, c0_4);
+        put_wide(c + 4 * ld, c0_4);
         put_wide(c + 4 * ld + 16, c1_4);
         put_wide(c + 4 * ld + 32, c2_4);
-        put_wide(c + 5 * ld + 0, c0_5);
+        put_wide(c + 5 * ld, c0_5);
         put_wide(c + 5 * ld + 16, c1_5);
         put_wide(c + 5 * ld + 32, c2_5);
-        put_wide(c + 6 * ld + 0, c0_6);
+        put_wide(c + 6 * ld, c0_6);
         put_wide(c + 6 * ld + 16, c1_6);
         put_wide(c + 6 * ld + 32, c2_6);
     }
@@ -562,62 +562,62 @@ APART void microkernel_16x7(
     register f32x16 a0 __asm__("zmm0"), b0 __asm__("zmm1");
 
     for (int j = 0; j < NR; j++) {
-        __builtin_prefetch(c + j * ld + 0, 1);
+        __builtin_prefetch(c + j * ld, 1);
         __builtin_prefetch(c + j * ld + 8, 1);
     }
     for (; steps >= 4; steps -= 4) {
         __builtin_prefetch(ahead, 0, 2);
-LOAD(a0, a + 0);
-SPLAT(b0, b + 0); FMA(c0_0, a0, b0);
-SPLAT(b0, b + 1); FMA(c0_1, a0, b0);
-SPLAT(b0, b + 2); FMA(c0_2, a0, b0);
-SPLAT(b0, b + 3); FMA(c0_3, a0, b0);
-SPLAT(b0, b + 4); FMA(c0_4, a0, b0);
-SPLAT(b0, b + 5); FMA(c0_5, a0, b0);
-SPLAT(b0, b + 6); FMA(c0_6, a0, b0);
-LOAD(a0, a + 48);
-SPLAT(b0, b + 7); FMA(c0_0, a0, b0);
-SPLAT(b0, b + 8); FMA(c0_1, a0, b0);
-SPLAT(b0, b + 9); FMA(c0_2, a0, b0);
-SPLAT(b0, b + 10); FMA(c0_3, a0, b0);
-SPLAT(b0, b + 11); FMA(c0_4, a0, b0);
-SPLAT(b0, b + 12); FMA(c0_5, a0, b0);
-SPLAT(b0, b + 13); FMA(c0_6, a0, b0);
-LOAD(a0, a + 96);
-SPLAT(b0, b + 14); FMA(c0_0, a0, b0);
-SPLAT(b0, b + 15); FMA(c0_1, a0, b0);
-SPLAT(b0, b + 16); FMA(c0_2, a0, b0);
-SPLAT(b0, b + 17); FMA(c0_3, a0, b0);
-SPLAT(b0, b + 18); FMA(c0_4, a0, b0);
-SPLAT(b0, b + 19); FMA(c0_5, a0, b0);
-SPLAT(b0, b + 20); FMA(c0_6, a0, b0);
-LOAD(a0, a + 144);
-SPLAT(b0, b + 21); FMA(c0_0, a0, b0);
-SPLAT(b0, b + 22); FMA(c0_1, a0, b0);
-SPLAT(b0, b + 23); FMA(c0_2, a0, b0);
-SPLAT(b0, b + 24); FMA(c0_3, a0, b0);
-SPLAT(b0, b + 25); FMA(c0_4, a0, b0);
-SPLAT(b0, b + 26); FMA(c0_5, a0, b0);
-SPLAT(b0, b + 27); FMA(c0_6, a0, b0);
+        LOAD(a0, a);
+        SPLAT(b0, b); FMA(c0_0, a0, b0);
+        SPLAT(b0, b + 1); FMA(c0_1, a0, b0);
+        SPLAT(b0, b + 2); FMA(c0_2, a0, b0);
+        SPLAT(b0, b + 3); FMA(c0_3, a0, b0);
+        SPLAT(b0, b + 4); FMA(c0_4, a0, b0);
+        SPLAT(b0, b + 5); FMA(c0_5, a0, b0);
+        SPLAT(b0, b + 6); FMA(c0_6, a0, b0);
+        LOAD(a0, a + 48);
+        SPLAT(b0, b + 7); FMA(c0_0, a0, b0);
+        SPLAT(b0, b + 8); FMA(c0_1, a0, b0);
+        SPLAT(b0, b + 9); FMA(c0_2, a0, b0);
+        SPLAT(b0, b + 10); FMA(c0_3, a0, b0);
+        SPLAT(b0, b + 11); FMA(c0_4, a0, b0);
+        SPLAT(b0, b + 12); FMA(c0_5, a0, b0);
+        SPLAT(b0, b + 13); FMA(c0_6, a0, b0);
+        LOAD(a0, a + 96);
+        SPLAT(b0, b + 14); FMA(c0_0, a0, b0);
+        SPLAT(b0, b + 15); FMA(c0_1, a0, b0);
+        SPLAT(b0, b + 16); FMA(c0_2, a0, b0);
+        SPLAT(b0, b + 17); FMA(c0_3, a0, b0);
+        SPLAT(b0, b + 18); FMA(c0_4, a0, b0);
+        SPLAT(b0, b + 19); FMA(c0_5, a0, b0);
+        SPLAT(b0, b + 20); FMA(c0_6, a0, b0);
+        LOAD(a0, a + 144);
+        SPLAT(b0, b + 21); FMA(c0_0, a0, b0);
+        SPLAT(b0, b + 22); FMA(c0_1, a0, b0);
+        SPLAT(b0, b + 23); FMA(c0_2, a0, b0);
+        SPLAT(b0, b + 24); FMA(c0_3, a0, b0);
+        SPLAT(b0, b + 25); FMA(c0_4, a0, b0);
+        SPLAT(b0, b + 26); FMA(c0_5, a0, b0);
+        SPLAT(b0, b + 27); FMA(c0_6, a0, b0);
         a += 192, b += 28, ahead += 64;
     }
 
     if (add) {
-        add_wide(c + 0 * ld + 0, c0_0);
-        add_wide(c + 1 * ld + 0, c0_1);
-        add_wide(c + 2 * ld + 0, c0_2);
-        add_wide(c + 3 * ld + 0, c0_3);
-        add_wide(c + 4 * ld + 0, c0_4);
-        add_wide(c + 5 * ld + 0, c0_5);
-        add_wide(c + 6 * ld + 0, c0_6);
+        add_wide(c, c0_0);
+        add_wide(c + ld, c0_1);
+        add_wide(c + 2 * ld, c0_2);
+        add_wide(c + 3 * ld, c0_3);
+        add_wide(c + 4 * ld, c0_4);
+        add_wide(c + 5 * ld, c0_5);
+        add_wide(c + 6 * ld, c0_6);
     } else {
-        put_wide(c + 0 * ld + 0, c0_0);
-        put_wide(c + 1 * ld + 0, c0_1);
-        put_wide(c + 2 * ld + 0, c0_2);
-        put_wide(c + 3 * ld + 0, c0_3);
-        put_wide(c + 4 * ld + 0, c0_4);
-        put_wide(c + 5 * ld + 0, c0_5);
-        put_wide(c + 6 * ld + 0, c0_6);
+        put_wide(c, c0_0);
+        put_wide(c + ld, c0_1);
+        put_wide(c + 2 * ld, c0_2);
+        put_wide(c + 3 * ld, c0_3);
+        put_wide(c + 4 * ld, c0_4);
+        put_wide(c + 5 * ld, c0_5);
+        put_wide(c + 6 * ld, c0_6);
     }
 }
 
@@ -710,7 +710,7 @@ INLINE void read_across_a(const prologue_a *p, const char *from, int64_t stride,
 {
     for (; count > 0; count--, from += stride, to += 48) {
         __builtin_prefetch(from + 384);
-        store_f64x8(to + 0, standardise_a(p + 0, decode_a(load_f32x8(from + 0))));
+        store_f64x8(to, standardise_a(p, decode_a(load_f32x8(from))));
         store_f64x8(to + 8, standardise_a(p + 1, decode_a(load_f32x8(from + 32))));
         store_f64x8(to + 16, standardise_a(p + 2, decode_a(load_f32x8(from + 64))));
         store_f64x8(to + 24, standardise_a(p + 3, decode_a(load_f32x8(from + 96))));
@@ -749,7 +749,7 @@ APART void read_down_a(
             decode_a(load_f32x8(row7 + t)),
         };
         transpose_f64x8(x);
-        store_f64x8(to + 0, standardise_a(p, x[0]));
+        store_f64x8(to, standardise_a(p, x[0]));
         store_f64x8(to + 48, standardise_a(p, x[1]));
         store_f64x8(to + 96, standardise_a(p, x[2]));
         store_f64x8(to + 144, standardise_a(p, x[3]));
@@ -760,14 +760,14 @@ APART void read_down_a(
     }
     for (; count > 0; count--, t += stride, to += 48) {
         f32x8 x = {
- ((const stored_a *)(row0 + t))[0],
- ((const stored_a *)(row1 + t))[0],
- ((const stored_a *)(row2 + t))[0],
- ((const stored_a *)(row3 + t))[0],
- ((const stored_a *)(row4 + t))[0],
- ((const stored_a *)(row5 + t))[0],
- ((const stored_a *)(row6 + t))[0],
- ((const stored_a *)(row7 + t))[0],
+            ((const stored_a *)(row0 + t))[0],
+            ((const stored_a *)(row1 + t))[0],
+            ((const stored_a *)(row2 + t))[0],
+            ((const stored_a *)(row3 + t))[0],
+            ((const stored_a *)(row4 + t))[0],
+            ((const stored_a *)(row5 + t))[0],
+            ((const stored_a *)(row6 + t))[0],
+            ((const stored_a *)(row7 + t))[0],
         };
         store_f64x8(to, standardise_a(p, decode_a(x)));
     }
@@ -795,7 +795,7 @@ APART void read_a(const source *from, int64_t row, int64_t start, int64_t count,
         neighbours &= at[i] == at[0] + i * 4;
     }
     const prologue_a p[GROUPS] = {
-        prepare_a(from, row + 0, rows - 0),
+        prepare_a(from, row, rows),
         prepare_a(from, row + 8, rows - 8),
         prepare_a(from, row + 16, rows - 16),
         prepare_a(from, row + 24, rows - 24),
@@ -826,7 +826,7 @@ INLINE void read_across_b(const prologue_b *p, const char *from, int64_t stride,
 {
     for (; count > 0; count--, from += stride, to += 7) {
         __builtin_prefetch(from + 128);
-        store_f64x4(to + 0, standardise_b(p + 0, decode_b(load_f32x4(from + 0))));
+        store_f64x4(to, standardise_b(p, decode_b(load_f32x4(from))));
         store_f64x4(to + 3, standardise_b(p + 1, decode_b(load_f32x4(from + 12))));
     }
 }
@@ -850,17 +850,17 @@ APART void read_down_b(
             decode_b(load_f32x4(row3 + t)),
         };
         transpose_f64x4(x);
-        store_f64x4(to + 0, standardise_b(p, x[0]));
+        store_f64x4(to, standardise_b(p, x[0]));
         store_f64x4(to + 7, standardise_b(p, x[1]));
         store_f64x4(to + 14, standardise_b(p, x[2]));
         store_f64x4(to + 21, standardise_b(p, x[3]));
     }
     for (; count > 0; count--, t += stride, to += 7) {
         f32x4 x = {
- ((const stored_b *)(row0 + t))[0],
- ((const stored_b *)(row1 + t))[0],
- ((const stored_b *)(row2 + t))[0],
- ((const stored_b *)(row3 + t))[0],
+            ((const stored_b *)(row0 + t))[0],
+            ((const stored_b *)(row1 + t))[0],
+            ((const stored_b *)(row2 + t))[0],
+            ((const stored_b *)(row3 + t))[0],
         };
         store_f64x4(to, standardise_b(p, decode_b(x)));
     }
@@ -888,7 +888,7 @@ APART void read_b(const source *from, int64_t row, int64_t start, int64_t count,
         neighbours &= at[i] == at[0] + i * 4;
     }
     const prologue_b p[GROUPS] = {
-        prepare_b(from, row + 0, rows - 0),
+        prepare_b(from, row, rows),
         prepare_b(from, row + 3, rows - 3),
     };
 
@@ -978,13 +978,13 @@ static void turn_a(int64_t start, int64_t count, double *panel)
 {
     for (uint64_t pair = start / 2; count > 0; count -= 2, pair++, panel += 96) {
         double cosine = turns[pair % 61][0], sine = turns[pair % 61][1];
-        f64x8 x0 = load_f64x8(panel + 0), y0 = load_f64x8(panel + 48);
+        f64x8 x0 = load_f64x8(panel), y0 = load_f64x8(panel + 48);
         f64x8 x8 = load_f64x8(panel + 8), y8 = load_f64x8(panel + 56);
         f64x8 x16 = load_f64x8(panel + 16), y16 = load_f64x8(panel + 64);
         f64x8 x24 = load_f64x8(panel + 24), y24 = load_f64x8(panel + 72);
         f64x8 x32 = load_f64x8(panel + 32), y32 = load_f64x8(panel + 80);
         f64x8 x40 = load_f64x8(panel + 40), y40 = load_f64x8(panel + 88);
-        store_f64x8(panel + 0, cosine * x0 - sine * y0);
+        store_f64x8(panel, cosine * x0 - sine * y0);
         store_f64x8(panel + 48, sine * x0 + cosine * y0);
         store_f64x8(panel + 8, cosine * x8 - sine * y8);
         store_f64x8(panel + 56, sine * x8 + cosine * y8);
@@ -1005,7 +1005,7 @@ static void sum_pairs_a(int64_t count, const double *panel, double *end)
     f64x8 even0 = {0}, even8 = {0}, even16 = {0}, even24 = {0}, even32 = {0}, even40 = {0};
     f64x8 odd0 = {0}, odd8 = {0}, odd16 = {0}, odd24 = {0}, odd32 = {0}, odd40 = {0};
     for (; count > 0; count -= 4, panel += 192) {
-        even0 += load_f64x8(panel + 0) * load_f64x8(panel + 48);
+        even0 += load_f64x8(panel) * load_f64x8(panel + 48);
         even8 += load_f64x8(panel + 8) * load_f64x8(panel + 56);
         even16 += load_f64x8(panel + 16) * load_f64x8(panel + 64);
         even24 += load_f64x8(panel + 24) * load_f64x8(panel + 72);
@@ -1018,7 +1018,7 @@ static void sum_pairs_a(int64_t count, const double *panel, double *end)
         odd32 += load_f64x8(panel + 128) * load_f64x8(panel + 176);
         odd40 += load_f64x8(panel + 136) * load_f64x8(panel + 184);
     }
-    store_f64x8(end + 0, even0);
+    store_f64x8(end, even0);
     store_f64x8(end + 48, odd0);
     store_f64x8(end + 8, even8);
     store_f64x8(end + 56, odd8);
@@ -1044,9 +1044,9 @@ static void turn_b(int64_t start, int64_t count, double *panel)
 {
     for (uint64_t pair = start / 2; count > 0; count -= 2, pair++, panel += 14) {
         double cosine = turns[pair % 61][0], sine = turns[pair % 61][1];
-        f64x4 x0 = load_f64x4(panel + 0), y0 = load_f64x4(panel + 7);
+        f64x4 x0 = load_f64x4(panel), y0 = load_f64x4(panel + 7);
         f64x4 x3 = load_f64x4(panel + 3), y3 = load_f64x4(panel + 10);
-        store_f64x4(panel + 0, cosine * x0 - sine * y0);
+        store_f64x4(panel, cosine * x0 - sine * y0);
         store_f64x4(panel + 7, sine * x0 + cosine * y0);
         store_f64x4(panel + 3, cosine * x3 - sine * y3);
         store_f64x4(panel + 10, sine * x3 + cosine * y3);
@@ -1059,12 +1059,12 @@ static void sum_pairs_b(int64_t count, const double *panel, double *end)
     f64x4 even0 = {0}, even3 = {0};
     f64x4 odd0 = {0}, odd3 = {0};
     for (; count > 0; count -= 4, panel += 28) {
-        even0 += load_f64x4(panel + 0) * load_f64x4(panel + 7);
+        even0 += load_f64x4(panel) * load_f64x4(panel + 7);
         even3 += load_f64x4(panel + 3) * load_f64x4(panel + 10);
         odd0 += load_f64x4(panel + 14) * load_f64x4(panel + 21);
         odd3 += load_f64x4(panel + 17) * load_f64x4(panel + 24);
     }
-    store_f64x4(end + 0, even0);
+    store_f64x4(end, even0);
     store_f64x4(end + 7, odd0);
     store_f64x4(end + 3, even3);
     store_f64x4(end + 10, odd3);
@@ -1245,8 +1245,8 @@ APART void store_transposed(const tile *t, const image to)
             for (; j + 8 <= end; j += 8) {
                 const sum_t *value = t->value + j * ld + i;
                 f64x8 x[] = {
-                    load_f64x8(value + 0 * ld),
-                    load_f64x8(value + 1 * ld),
+                    load_f64x8(value),
+                    load_f64x8(value + ld),
                     load_f64x8(value + 2 * ld),
                     load_f64x8(value + 3 * ld),
                     load_f64x8(value + 4 * ld),
@@ -1256,7 +1256,7 @@ APART void store_transposed(const tile *t, const image to)
                 };
                 transpose_f64x8(x);
                 __builtin_prefetch(to.c + soon[0] + to.at_j[j], 1);
-                put_vector(&to, to.at_i[i + 0] + to.at_j[j], x[0]);
+                put_vector(&to, to.at_i[i] + to.at_j[j], x[0]);
                 __builtin_prefetch(to.c + soon[1] + to.at_j[j], 1);
                 put_vector(&to, to.at_i[i + 1] + to.at_j[j], x[1]);
                 __builtin_prefetch(to.c + soon[2] + to.at_j[j], 1);

@@ -317,58 +317,58 @@ APART void microkernel_4x4(
     register f64x2 a0, a1, b0;
 
     for (int j = 0; j < NR; j++) {
-        __builtin_prefetch(c + j * ld + 0, 1);
+        __builtin_prefetch(c + j * ld, 1);
     }
     for (; steps >= 4; steps -= 4) {
         __builtin_prefetch(ahead, 0, 2);
-LOAD(a0, a + 0); LOAD(a1, a + 2);
-SPLAT(b0, b + 0); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
-SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
-SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
-SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
-LOAD(a0, a + 4); LOAD(a1, a + 6);
-SPLAT(b0, b + 4); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
-SPLAT(b0, b + 5); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
-SPLAT(b0, b + 6); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
-SPLAT(b0, b + 7); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
-LOAD(a0, a + 8); LOAD(a1, a + 10);
-SPLAT(b0, b + 8); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
-SPLAT(b0, b + 9); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
-SPLAT(b0, b + 10); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
-SPLAT(b0, b + 11); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
-LOAD(a0, a + 12); LOAD(a1, a + 14);
-SPLAT(b0, b + 12); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
-SPLAT(b0, b + 13); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
-SPLAT(b0, b + 14); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
-SPLAT(b0, b + 15); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
+        LOAD(a0, a); LOAD(a1, a + 2);
+        SPLAT(b0, b); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
+        SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
+        SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
+        SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
+        LOAD(a0, a + 4); LOAD(a1, a + 6);
+        SPLAT(b0, b + 4); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
+        SPLAT(b0, b + 5); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
+        SPLAT(b0, b + 6); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
+        SPLAT(b0, b + 7); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
+        LOAD(a0, a + 8); LOAD(a1, a + 10);
+        SPLAT(b0, b + 8); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
+        SPLAT(b0, b + 9); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
+        SPLAT(b0, b + 10); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
+        SPLAT(b0, b + 11); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
+        LOAD(a0, a + 12); LOAD(a1, a + 14);
+        SPLAT(b0, b + 12); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
+        SPLAT(b0, b + 13); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
+        SPLAT(b0, b + 14); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
+        SPLAT(b0, b + 15); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
         a += 16, b += 16, ahead += 16;
     }
     for (; steps > 0; steps--) {
-LOAD(a0, a + 0); LOAD(a1, a + 2);
-SPLAT(b0, b + 0); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
-SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
-SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
-SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
+        LOAD(a0, a); LOAD(a1, a + 2);
+        SPLAT(b0, b); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
+        SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
+        SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
+        SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
         a += 4, b += 4;
     }
 
     if (add) {
-        store_f64x2(c + 0 * ld + 0, c0_0 + load_f64x2(c + 0 * ld + 0));
-        store_f64x2(c + 0 * ld + 2, c1_0 + load_f64x2(c + 0 * ld + 2));
-        store_f64x2(c + 1 * ld + 0, c0_1 + load_f64x2(c + 1 * ld + 0));
-        store_f64x2(c + 1 * ld + 2, c1_1 + load_f64x2(c + 1 * ld + 2));
-        store_f64x2(c + 2 * ld + 0, c0_2 + load_f64x2(c + 2 * ld + 0));
+        store_f64x2(c, c0_0 + load_f64x2(c));
+        store_f64x2(c + 2, c1_0 + load_f64x2(c + 2));
+        store_f64x2(c + ld, c0_1 + load_f64x2(c + ld));
+        store_f64x2(c + ld + 2, c1_1 + load_f64x2(c + ld + 2));
+        store_f64x2(c + 2 * ld, c0_2 + load_f64x2(c + 2 * ld));
         store_f64x2(c + 2 * ld + 2, c1_2 + load_f64x2(c + 2 * ld + 2));
-        store_f64x2(c + 3 * ld + 0, c0_3 + load_f64x2(c + 3 * ld + 0));
+        store_f64x2(c + 3 * ld, c0_3 + load_f64x2(c + 3 * ld));
         store_f64x2(c + 3 * ld + 2, c1_3 + load_f64x2(c + 3 * ld + 2));
     } else {
-        store_f64x2(c + 0 * ld + 0, c0_0);
-        store_f64x2(c + 0 * ld + 2, c1_0);
-        store_f64x2(c + 1 * ld + 0, c0_1);
-        store_f64x2(c + 1 * ld + 2, c1_1);
-        store_f64x2(c + 2 * ld + 0, c0_2);
+        store_f64x2(c, c0_0);
+        store_f64x2(c + 2, c1_0);
+        store_f64x2(c + ld, c0_1);
+        store_f64x2(c + ld + 2, c1_1);
+        store_f64x2(c + 2 * ld, c0_2);
         store_f64x2(c + 2 * ld + 2, c1_2);
-        store_f64x2(c + 3 * ld + 0, c0_3);
+        store_f64x2(c + 3 * ld, c0_3);
         store_f64x2(c + 3 * ld + 2, c1_3);
     }
 }
@@ -385,51 +385,51 @@ APART void microkernel_2x4(
     register f64x2 a0, b0;
 
     for (int j = 0; j < NR; j++) {
-        __builtin_prefetch(c + j * ld + 0, 1);
+        __builtin_prefetch(c + j * ld, 1);
     }
     for (; steps >= 4; steps -= 4) {
         __builtin_prefetch(ahead, 0, 2);
-LOAD(a0, a + 0);
-SPLAT(b0, b + 0); FMA(c0_0, a0, b0);
-SPLAT(b0, b + 1); FMA(c0_1, a0, b0);
-SPLAT(b0, b + 2); FMA(c0_2, a0, b0);
-SPLAT(b0, b + 3); FMA(c0_3, a0, b0);
-LOAD(a0, a + 4);
-SPLAT(b0, b + 4); FMA(c0_0, a0, b0);
-SPLAT(b0, b + 5); FMA(c0_1, a0, b0);
-SPLAT(b0, b + 6); FMA(c0_2, a0, b0);
-SPLAT(b0, b + 7); FMA(c0_3, a0, b0);
-LOAD(a0, a + 8);
-SPLAT(b0, b + 8); FMA(c0_0, a0, b0);
-SPLAT(b0, b + 9); FMA(c0_1, a0, b0);
-SPLAT(b0, b + 10); FMA(c0_2, a0, b0);
-SPLAT(b0, b + 11); FMA(c0_3, a0, b0);
-LOAD(a0, a + 12);
-SPLAT(b0, b + 12); FMA(c0_0, a0, b0);
-SPLAT(b0, b + 13); FMA(c0_1, a0, b0);
-SPLAT(b0, b + 14); FMA(c0_2, a0, b0);
-SPLAT(b0, b + 15); FMA(c0_3, a0, b0);
+        LOAD(a0, a);
+        SPLAT(b0, b); FMA(c0_0, a0, b0);
+        SPLAT(b0, b + 1); FMA(c0_1, a0, b0);
+        SPLAT(b0, b + 2); FMA(c0_2, a0, b0);
+        SPLAT(b0, b + 3); FMA(c0_3, a0, b0);
+        LOAD(a0, a + 4);
+        SPLAT(b0, b + 4); FMA(c0_0, a0, b0);
+        SPLAT(b0, b + 5); FMA(c0_1, a0, b0);
+        SPLAT(b0, b + 6); FMA(c0_2, a0, b0);
+        SPLAT(b0, b + 7); FMA(c0_3, a0, b0);
+        LOAD(a0, a + 8);
+        SPLAT(b0, b + 8); FMA(c0_0, a0, b0);
+        SPLAT(b0, b + 9); FMA(c0_1, a0, b0);
+        SPLAT(b0, b + 10); FMA(c0_2, a0, b0);
+        SPLAT(b0, b + 11); FMA(c0_3, a0, b0);
+        LOAD(a0, a + 12);
+        SPLAT(b0, b + 12); FMA(c0_0, a0, b0);
+        SPLAT(b0, b + 13); FMA(c0_1, a0, b0);
+        SPLAT(b0, b + 14); FMA(c0_2, a0, b0);
+        SPLAT(b0, b + 15); FMA(c0_3, a0, b0);
         a += 16, b += 16, ahead += 16;
     }
     for (; steps > 0; steps--) {
-LOAD(a0, a + 0);
-SPLAT(b0, b + 0); FMA(c0_0, a0, b0);
-SPLAT(b0, b + 1); FMA(c0_1, a0, b0);
-SPLAT(b0, b + 2); FMA(c0_2, a0, b0);
-SPLAT(b0, b + 3); FMA(c0_3, a0, b0);
+        LOAD(a0, a);
+        SPLAT(b0, b); FMA(c0_0, a0, b0);
+        SPLAT(b0, b + 1); FMA(c0_1, a0, b0);
+        SPLAT(b0, b + 2); FMA(c0_2, a0, b0);
+        SPLAT(b0, b + 3); FMA(c0_3, a0, b0);
         a += 4, b += 4;
     }
 
     if (add) {
-        store_f64x2(c + 0 * ld + 0, c0_0 + load_f64x2(c + 0 * ld + 0));
-        store_f64x2(c + 1 * ld + 0, c0_1 + load_f64x2(c + 1 * ld + 0));
-        store_f64x2(c + 2 * ld + 0, c0_2 + load_f64x2(c + 2 * ld + 0));
-        store_f64x2(c + 3 * ld + 0, c0_3 + load_f64x2(c + 3 * ld + 0));
+        store_f64x2(c, c0_0 + load_f64x2(c));
+        store_f64x2(c + ld, c0_1 + load_f64x2(c + ld));
+        store_f64x2(c + 2 * ld, c0_2 + load_f64x2(c + 2 * ld));
+        store_f64x2(c + 3 * ld, c0_3 + load_f64x2(c + 3 * ld));
     } else {
-        store_f64x2(c + 0 * ld + 0, c0_0);
-        store_f64x2(c + 1 * ld + 0, c0_1);
-        store_f64x2(c + 2 * ld + 0, c0_2);
-        store_f64x2(c + 3 * ld + 0, c0_3);
+        store_f64x2(c, c0_0);
+        store_f64x2(c + ld, c0_1);
+        store_f64x2(c + 2 * ld, c0_2);
+        store_f64x2(c + 3 * ld, c0_3);
     }
 }
 
@@ -483,7 +483,7 @@ INLINE void read_across_a(const prologue_a *p, const char *from, int64_t stride,
 {
     for (; count > 0; count--, from += stride, to += 4) {
         __builtin_prefetch(from + 128);
-        store_f64x2(to + 0, standardise_a(p + 0, decode_a(load_f64x2(from + 0))));
+        store_f64x2(to, standardise_a(p, decode_a(load_f64x2(from))));
         store_f64x2(to + 2, standardise_a(p + 1, decode_a(load_f64x2(from + 16))));
     }
 }
@@ -503,13 +503,13 @@ APART void read_down_a(
             decode_a(load_f64x2(row1 + t)),
         };
         transpose_f64x2(x);
-        store_f64x2(to + 0, standardise_a(p, x[0]));
+        store_f64x2(to, standardise_a(p, x[0]));
         store_f64x2(to + 4, standardise_a(p, x[1]));
     }
     for (; count > 0; count--, t += stride, to += 4) {
         f64x2 x = {
- ((const stored_a *)(row0 + t))[0],
- ((const stored_a *)(row1 + t))[0],
+            ((const stored_a *)(row0 + t))[0],
+            ((const stored_a *)(row1 + t))[0],
         };
         store_f64x2(to, standardise_a(p, decode_a(x)));
     }
@@ -537,7 +537,7 @@ APART void read_a(const source *from, int64_t row, int64_t start, int64_t count,
         neighbours &= at[i] == at[0] + i * 8;
     }
     const prologue_a p[GROUPS] = {
-        prepare_a(from, row + 0, rows - 0),
+        prepare_a(from, row, rows),
         prepare_a(from, row + 2, rows - 2),
     };
 
@@ -616,7 +616,7 @@ INLINE moments block_moments(const double *values, int64_t count)
     moments m0 = {0}, m1 = {0}, m2 = {0}, m3 = {0};
     int64_t t;
     for (t = 0; t + 4 <= count; t += 4) {
-        add_value(&m0, values, t + 0);
+        add_value(&m0, values, t);
         add_value(&m1, values, t + 1);
         add_value(&m2, values, t + 2);
         add_value(&m3, values, t + 3);
@@ -627,7 +627,7 @@ INLINE moments block_moments(const double *values, int64_t count)
     m0.mean = keep_f64x2(m0.weight > 0, (m0.mean + m1.mean + m2.mean + m3.mean) / m0.weight);
     m0.varies |= m1.varies | m2.varies | m3.varies;
     for (t = 0; t + 4 <= count; t += 4) {
-        add_square(&m0, m0.mean, values, t + 0);
+        add_square(&m0, m0.mean, values, t);
         add_square(&m1, m0.mean, values, t + 1);
         add_square(&m2, m0.mean, values, t + 2);
         add_square(&m3, m0.mean, values, t + 3);
@@ -949,12 +949,12 @@ APART void store_transposed(const tile *t, const image to)
             for (; j + 2 <= end; j += 2) {
                 const sum_t *value = t->value + j * ld + i;
                 f64x2 x[] = {
-                    load_f64x2(value + 0 * ld),
-                    load_f64x2(value + 1 * ld),
+                    load_f64x2(value),
+                    load_f64x2(value + ld),
                 };
                 transpose_f64x2(x);
                 __builtin_prefetch(to.c + soon[0] + to.at_j[j], 1);
-                put_vector(&to, to.at_i[i + 0] + to.at_j[j], x[0]);
+                put_vector(&to, to.at_i[i] + to.at_j[j], x[0]);
                 __builtin_prefetch(to.c + soon[1] + to.at_j[j], 1);
                 put_vector(&to, to.at_i[i + 1] + to.at_j[j], x[1]);
             }

@@ -324,83 +324,83 @@ APART void microkernel_4x6(
     register f64x4 a0 __asm__("ymm0"), a1 __asm__("ymm1"), b0 __asm__("ymm2");
 
     for (int j = 0; j < NR; j++) {
-        __builtin_prefetch(c + j * ld + 0, 1);
+        __builtin_prefetch(c + j * ld, 1);
     }
     for (; steps >= 2; steps -= 2) {
         __builtin_prefetch(ahead, 0, 2);
-TURNED(a0, a + 0); TURNED(a1, a + 4);
-SPLAT(b0, b + 1); CFMA(c0_0, a0, b0); CFMA(c1_0, a1, b0);
-SPLAT(b0, b + 3); CFMA(c0_1, a0, b0); CFMA(c1_1, a1, b0);
-SPLAT(b0, b + 5); CFMA(c0_2, a0, b0); CFMA(c1_2, a1, b0);
-SPLAT(b0, b + 7); CFMA(c0_3, a0, b0); CFMA(c1_3, a1, b0);
-SPLAT(b0, b + 9); CFMA(c0_4, a0, b0); CFMA(c1_4, a1, b0);
-SPLAT(b0, b + 11); CFMA(c0_5, a0, b0); CFMA(c1_5, a1, b0);
-LOAD(a0, a + 0); LOAD(a1, a + 4);
-SPLAT(b0, b + 0); CFMA(c0_0, a0, b0); CFMA(c1_0, a1, b0);
-SPLAT(b0, b + 2); CFMA(c0_1, a0, b0); CFMA(c1_1, a1, b0);
-SPLAT(b0, b + 4); CFMA(c0_2, a0, b0); CFMA(c1_2, a1, b0);
-SPLAT(b0, b + 6); CFMA(c0_3, a0, b0); CFMA(c1_3, a1, b0);
-SPLAT(b0, b + 8); CFMA(c0_4, a0, b0); CFMA(c1_4, a1, b0);
-SPLAT(b0, b + 10); CFMA(c0_5, a0, b0); CFMA(c1_5, a1, b0);
-TURNED(a0, a + 8); TURNED(a1, a + 12);
-SPLAT(b0, b + 13); CFMA(c0_0, a0, b0); CFMA(c1_0, a1, b0);
-SPLAT(b0, b + 15); CFMA(c0_1, a0, b0); CFMA(c1_1, a1, b0);
-SPLAT(b0, b + 17); CFMA(c0_2, a0, b0); CFMA(c1_2, a1, b0);
-SPLAT(b0, b + 19); CFMA(c0_3, a0, b0); CFMA(c1_3, a1, b0);
-SPLAT(b0, b + 21); CFMA(c0_4, a0, b0); CFMA(c1_4, a1, b0);
-SPLAT(b0, b + 23); CFMA(c0_5, a0, b0); CFMA(c1_5, a1, b0);
-LOAD(a0, a + 8); LOAD(a1, a + 12);
-SPLAT(b0, b + 12); CFMA(c0_0, a0, b0); CFMA(c1_0, a1, b0);
-SPLAT(b0, b + 14); CFMA(c0_1, a0, b0); CFMA(c1_1, a1, b0);
-SPLAT(b0, b + 16); CFMA(c0_2, a0, b0); CFMA(c1_2, a1, b0);
-SPLAT(b0, b + 18); CFMA(c0_3, a0, b0); CFMA(c1_3, a1, b0);
-SPLAT(b0, b + 20); CFMA(c0_4, a0, b0); CFMA(c1_4, a1, b0);
-SPLAT(b0, b + 22); CFMA(c0_5, a0, b0); CFMA(c1_5, a1, b0);
+        TURNED(a0, a); TURNED(a1, a + 4);
+        SPLAT(b0, b + 1); CFMA(c0_0, a0, b0); CFMA(c1_0, a1, b0);
+        SPLAT(b0, b + 3); CFMA(c0_1, a0, b0); CFMA(c1_1, a1, b0);
+        SPLAT(b0, b + 5); CFMA(c0_2, a0, b0); CFMA(c1_2, a1, b0);
+        SPLAT(b0, b + 7); CFMA(c0_3, a0, b0); CFMA(c1_3, a1, b0);
+        SPLAT(b0, b + 9); CFMA(c0_4, a0, b0); CFMA(c1_4, a1, b0);
+        SPLAT(b0, b + 11); CFMA(c0_5, a0, b0); CFMA(c1_5, a1, b0);
+        LOAD(a0, a); LOAD(a1, a + 4);
+        SPLAT(b0, b); CFMA(c0_0, a0, b0); CFMA(c1_0, a1, b0);
+        SPLAT(b0, b + 2); CFMA(c0_1, a0, b0); CFMA(c1_1, a1, b0);
+        SPLAT(b0, b + 4); CFMA(c0_2, a0, b0); CFMA(c1_2, a1, b0);
+        SPLAT(b0, b + 6); CFMA(c0_3, a0, b0); CFMA(c1_3, a1, b0);
+        SPLAT(b0, b + 8); CFMA(c0_4, a0, b0); CFMA(c1_4, a1, b0);
+        SPLAT(b0, b + 10); CFMA(c0_5, a0, b0); CFMA(c1_5, a1, b0);
+        TURNED(a0, a + 8); TURNED(a1, a + 12);
+        SPLAT(b0, b + 13); CFMA(c0_0, a0, b0); CFMA(c1_0, a1, b0);
+        SPLAT(b0, b + 15); CFMA(c0_1, a0, b0); CFMA(c1_1, a1, b0);
+        SPLAT(b0, b + 17); CFMA(c0_2, a0, b0); CFMA(c1_2, a1, b0);
+        SPLAT(b0, b + 19); CFMA(c0_3, a0, b0); CFMA(c1_3, a1, b0);
+        SPLAT(b0, b + 21); CFMA(c0_4, a0, b0); CFMA(c1_4, a1, b0);
+        SPLAT(b0, b + 23); CFMA(c0_5, a0, b0); CFMA(c1_5, a1, b0);
+        LOAD(a0, a + 8); LOAD(a1, a + 12);
+        SPLAT(b0, b + 12); CFMA(c0_0, a0, b0); CFMA(c1_0, a1, b0);
+        SPLAT(b0, b + 14); CFMA(c0_1, a0, b0); CFMA(c1_1, a1, b0);
+        SPLAT(b0, b + 16); CFMA(c0_2, a0, b0); CFMA(c1_2, a1, b0);
+        SPLAT(b0, b + 18); CFMA(c0_3, a0, b0); CFMA(c1_3, a1, b0);
+        SPLAT(b0, b + 20); CFMA(c0_4, a0, b0); CFMA(c1_4, a1, b0);
+        SPLAT(b0, b + 22); CFMA(c0_5, a0, b0); CFMA(c1_5, a1, b0);
         a += 16, b += 24, ahead += 16;
     }
     for (; steps > 0; steps--) {
-TURNED(a0, a + 0); TURNED(a1, a + 4);
-SPLAT(b0, b + 1); CFMA(c0_0, a0, b0); CFMA(c1_0, a1, b0);
-SPLAT(b0, b + 3); CFMA(c0_1, a0, b0); CFMA(c1_1, a1, b0);
-SPLAT(b0, b + 5); CFMA(c0_2, a0, b0); CFMA(c1_2, a1, b0);
-SPLAT(b0, b + 7); CFMA(c0_3, a0, b0); CFMA(c1_3, a1, b0);
-SPLAT(b0, b + 9); CFMA(c0_4, a0, b0); CFMA(c1_4, a1, b0);
-SPLAT(b0, b + 11); CFMA(c0_5, a0, b0); CFMA(c1_5, a1, b0);
-LOAD(a0, a + 0); LOAD(a1, a + 4);
-SPLAT(b0, b + 0); CFMA(c0_0, a0, b0); CFMA(c1_0, a1, b0);
-SPLAT(b0, b + 2); CFMA(c0_1, a0, b0); CFMA(c1_1, a1, b0);
-SPLAT(b0, b + 4); CFMA(c0_2, a0, b0); CFMA(c1_2, a1, b0);
-SPLAT(b0, b + 6); CFMA(c0_3, a0, b0); CFMA(c1_3, a1, b0);
-SPLAT(b0, b + 8); CFMA(c0_4, a0, b0); CFMA(c1_4, a1, b0);
-SPLAT(b0, b + 10); CFMA(c0_5, a0, b0); CFMA(c1_5, a1, b0);
+        TURNED(a0, a); TURNED(a1, a + 4);
+        SPLAT(b0, b + 1); CFMA(c0_0, a0, b0); CFMA(c1_0, a1, b0);
+        SPLAT(b0, b + 3); CFMA(c0_1, a0, b0); CFMA(c1_1, a1, b0);
+        SPLAT(b0, b + 5); CFMA(c0_2, a0, b0); CFMA(c1_2, a1, b0);
+        SPLAT(b0, b + 7); CFMA(c0_3, a0, b0); CFMA(c1_3, a1, b0);
+        SPLAT(b0, b + 9); CFMA(c0_4, a0, b0); CFMA(c1_4, a1, b0);
+        SPLAT(b0, b + 11); CFMA(c0_5, a0, b0); CFMA(c1_5, a1, b0);
+        LOAD(a0, a); LOAD(a1, a + 4);
+        SPLAT(b0, b); CFMA(c0_0, a0, b0); CFMA(c1_0, a1, b0);
+        SPLAT(b0, b + 2); CFMA(c0_1, a0, b0); CFMA(c1_1, a1, b0);
+        SPLAT(b0, b + 4); CFMA(c0_2, a0, b0); CFMA(c1_2, a1, b0);
+        SPLAT(b0, b + 6); CFMA(c0_3, a0, b0); CFMA(c1_3, a1, b0);
+        SPLAT(b0, b + 8); CFMA(c0_4, a0, b0); CFMA(c1_4, a1, b0);
+        SPLAT(b0, b + 10); CFMA(c0_5, a0, b0); CFMA(c1_5, a1, b0);
         a += 8, b += 12;
     }
 
     if (beta != 0) {
-        store_f64x4(c + 0 * ld + 0, alpha * c0_0 + beta * load_f64x4(c + 0 * ld + 0));
-        store_f64x4(c + 0 * ld + 4, alpha * c1_0 + beta * load_f64x4(c + 0 * ld + 4));
-        store_f64x4(c + 1 * ld + 0, alpha * c0_1 + beta * load_f64x4(c + 1 * ld + 0));
-        store_f64x4(c + 1 * ld + 4, alpha * c1_1 + beta * load_f64x4(c + 1 * ld + 4));
-        store_f64x4(c + 2 * ld + 0, alpha * c0_2 + beta * load_f64x4(c + 2 * ld + 0));
+        store_f64x4(c, alpha * c0_0 + beta * load_f64x4(c));
+        store_f64x4(c + 4, alpha * c1_0 + beta * load_f64x4(c + 4));
+        store_f64x4(c + ld, alpha * c0_1 + beta * load_f64x4(c + ld));
+        store_f64x4(c + ld + 4, alpha * c1_1 + beta * load_f64x4(c + ld + 4));
+        store_f64x4(c + 2 * ld, alpha * c0_2 + beta * load_f64x4(c + 2 * ld));
         store_f64x4(c + 2 * ld + 4, alpha * c1_2 + beta * load_f64x4(c + 2 * ld + 4));
-        store_f64x4(c + 3 * ld + 0, alpha * c0_3 + beta * load_f64x4(c + 3 * ld + 0));
+        store_f64x4(c + 3 * ld, alpha * c0_3 + beta * load_f64x4(c + 3 * ld));
         store_f64x4(c + 3 * ld + 4, alpha * c1_3 + beta * load_f64x4(c + 3 * ld + 4));
-        store_f64x4(c + 4 * ld + 0, alpha * c0_4 + beta * load_f64x4(c + 4 * ld + 0));
+        store_f64x4(c + 4 * ld, alpha * c0_4 + beta * load_f64x4(c + 4 * ld));
         store_f64x4(c + 4 * ld + 4, alpha * c1_4 + beta * load_f64x4(c + 4 * ld + 4));
-        store_f64x4(c + 5 * ld + 0, alpha * c0_5 + beta * load_f64x4(c + 5 * ld + 0));
+        store_f64x4(c + 5 * ld, alpha * c0_5 + beta * load_f64x4(c + 5 * ld));
         store_f64x4(c + 5 * ld + 4, alpha * c1_5 + beta * load_f64x4(c + 5 * ld + 4));
     } else {
-        store_f64x4(c + 0 * ld + 0, alpha * c0_0);
-        store_f64x4(c + 0 * ld + 4, alpha * c1_0);
-        store_f64x4(c + 1 * ld + 0, alpha * c0_1);
-        store_f64x4(c + 1 * ld + 4, alpha * c1_1);
-        store_f64x4(c + 2 * ld + 0, alpha * c0_2);
+        store_f64x4(c, alpha * c0_0);
+        store_f64x4(c + 4, alpha * c1_0);
+        store_f64x4(c + ld, alpha * c0_1);
+        store_f64x4(c + ld + 4, alpha * c1_1);
+        store_f64x4(c + 2 * ld, alpha * c0_2);
         store_f64x4(c + 2 * ld + 4, alpha * c1_2);
-        store_f64x4(c + 3 * ld + 0, alpha * c0_3);
+        store_f64x4(c + 3 * ld, alpha * c0_3);
         store_f64x4(c + 3 * ld + 4, alpha * c1_3);
-        store_f64x4(c + 4 * ld + 0, alpha * c0_4);
+        store_f64x4(c + 4 * ld, alpha * c0_4);
         store_f64x4(c + 4 * ld + 4, alpha * c1_4);
-        store_f64x4(c + 5 * ld + 0, alpha * c0_5);
+        store_f64x4(c + 5 * ld, alpha * c0_5);
         store_f64x4(c + 5 * ld + 4, alpha * c1_5);
     }
 }
@@ -419,72 +419,72 @@ APART void microkernel_2x6(
     register f64x4 a0 __asm__("ymm0"), b0 __asm__("ymm1");
 
     for (int j = 0; j < NR; j++) {
-        __builtin_prefetch(c + j * ld + 0, 1);
+        __builtin_prefetch(c + j * ld, 1);
     }
     for (; steps >= 2; steps -= 2) {
         __builtin_prefetch(ahead, 0, 2);
-TURNED(a0, a + 0);
-SPLAT(b0, b + 1); CFMA(c0_0, a0, b0);
-SPLAT(b0, b + 3); CFMA(c0_1, a0, b0);
-SPLAT(b0, b + 5); CFMA(c0_2, a0, b0);
-SPLAT(b0, b + 7); CFMA(c0_3, a0, b0);
-SPLAT(b0, b + 9); CFMA(c0_4, a0, b0);
-SPLAT(b0, b + 11); CFMA(c0_5, a0, b0);
-LOAD(a0, a + 0);
-SPLAT(b0, b + 0); CFMA(c0_0, a0, b0);
-SPLAT(b0, b + 2); CFMA(c0_1, a0, b0);
-SPLAT(b0, b + 4); CFMA(c0_2, a0, b0);
-SPLAT(b0, b + 6); CFMA(c0_3, a0, b0);
-SPLAT(b0, b + 8); CFMA(c0_4, a0, b0);
-SPLAT(b0, b + 10); CFMA(c0_5, a0, b0);
-TURNED(a0, a + 8);
-SPLAT(b0, b + 13); CFMA(c0_0, a0, b0);
-SPLAT(b0, b + 15); CFMA(c0_1, a0, b0);
-SPLAT(b0, b + 17); CFMA(c0_2, a0, b0);
-SPLAT(b0, b + 19); CFMA(c0_3, a0, b0);
-SPLAT(b0, b + 21); CFMA(c0_4, a0, b0);
-SPLAT(b0, b + 23); CFMA(c0_5, a0, b0);
-LOAD(a0, a + 8);
-SPLAT(b0, b + 12); CFMA(c0_0, a0, b0);
-SPLAT(b0, b + 14); CFMA(c0_1, a0, b0);
-SPLAT(b0, b + 16); CFMA(c0_2, a0, b0);
-SPLAT(b0, b + 18); CFMA(c0_3, a0, b0);
-SPLAT(b0, b + 20); CFMA(c0_4, a0, b0);
-SPLAT(b0, b + 22); CFMA(c0_5, a0, b0);
+        TURNED(a0, a);
+        SPLAT(b0, b + 1); CFMA(c0_0, a0, b0);
+        SPLAT(b0, b + 3); CFMA(c0_1, a0, b0);
+        SPLAT(b0, b + 5); CFMA(c0_2, a0, b0);
+        SPLAT(b0, b + 7); CFMA(c0_3, a0, b0);
+        SPLAT(b0, b + 9); CFMA(c0_4, a0, b0);
+        SPLAT(b0, b + 11); CFMA(c0_5, a0, b0);
+        LOAD(a0, a);
+        SPLAT(b0, b); CFMA(c0_0, a0, b0);
+        SPLAT(b0, b + 2); CFMA(c0_1, a0, b0);
+        SPLAT(b0, b + 4); CFMA(c0_2, a0, b0);
+        SPLAT(b0, b + 6); CFMA(c0_3, a0, b0);
+        SPLAT(b0, b + 8); CFMA(c0_4, a0, b0);
+        SPLAT(b0, b + 10); CFMA(c0_5, a0, b0);
+        TURNED(a0, a + 8);
+        SPLAT(b0, b + 13); CFMA(c0_0, a0, b0);
+        SPLAT(b0, b + 15); CFMA(c0_1, a0, b0);
+        SPLAT(b0, b + 17); CFMA(c0_2, a0, b0);
+        SPLAT(b0, b + 19); CFMA(c0_3, a0, b0);
+        SPLAT(b0, b + 21); CFMA(c0_4, a0, b0);
+        SPLAT(b0, b + 23); CFMA(c0_5, a0, b0);
+        LOAD(a0, a + 8);
+        SPLAT(b0, b + 12); CFMA(c0_0, a0, b0);
+        SPLAT(b0, b + 14); CFMA(c0_1, a0, b0);
+        SPLAT(b0, b + 16); CFMA(c0_2, a0, b0);
+        SPLAT(b0, b + 18); CFMA(c0_3, a0, b0);
+        SPLAT(b0, b + 20); CFMA(c0_4, a0, b0);
+        SPLAT(b0, b + 22); CFMA(c0_5, a0, b0);
         a += 16, b += 24, ahead += 16;
     }
     for (; steps > 0; steps--) {
-TURNED(a0, a + 0);
-SPLAT(b0, b + 1); CFMA(c0_0, a0, b0);
-SPLAT(b0, b + 3); CFMA(c0_1, a0, b0);
-SPLAT(b0, b + 5); CFMA(c0_2, a0, b0);
-SPLAT(b0, b + 7); CFMA(c0_3, a0, b0);
-SPLAT(b0, b + 9); CFMA(c0_4, a0, b0);
-SPLAT(b0, b + 11); CFMA(c0_5, a0, b0);
-LOAD(a0, a + 0);
-SPLAT(b0, b + 0); CFMA(c0_0, a0, b0);
-SPLAT(b0, b + 2); CFMA(c0_1, a0, b0);
-SPLAT(b0, b + 4); CFMA(c0_2, a0, b0);
-SPLAT(b0, b + 6); CFMA(c0_3, a0, b0);
-SPLAT(b0, b + 8); CFMA(c0_4, a0, b0);
-SPLAT(b0, b + 10); CFMA(c0_5, a0, b0);
+        TURNED(a0, a);
+        SPLAT(b0, b + 1); CFMA(c0_0, a0, b0);
+        SPLAT(b0, b + 3); CFMA(c0_1, a0, b0);
+        SPLAT(b0, b + 5); CFMA(c0_2, a0, b0);
+        SPLAT(b0, b + 7); CFMA(c0_3, a0, b0);
+        SPLAT(b0, b + 9); CFMA(c0_4, a0, b0);
+        SPLAT(b0, b + 11); CFMA(c0_5, a0, b0);
+        LOAD(a0, a);
+        SPLAT(b0, b); CFMA(c0_0, a0, b0);
+        SPLAT(b0, b + 2); CFMA(c0_1, a0, b0);
+        SPLAT(b0, b + 4); CFMA(c0_2, a0, b0);
+        SPLAT(b0, b + 6); CFMA(c0_3, a0, b0);
+        SPLAT(b0, b + 8); CFMA(c0_4, a0, b0);
+        SPLAT(b0, b + 10); CFMA(c0_5, a0, b0);
         a += 8, b += 12;
     }
 
     if (beta != 0) {
-        store_f64x4(c + 0 * ld + 0, alpha * c0_0 + beta * load_f64x4(c + 0 * ld + 0));
-        store_f64x4(c + 1 * ld + 0, alpha * c0_1 + beta * load_f64x4(c + 1 * ld + 0));
-        store_f64x4(c + 2 * ld + 0, alpha * c0_2 + beta * load_f64x4(c + 2 * ld + 0));
-        store_f64x4(c + 3 * ld + 0, alpha * c0_3 + beta * load_f64x4(c + 3 * ld + 0));
-        store_f64x4(c + 4 * ld + 0, alpha * c0_4 + beta * load_f64x4(c + 4 * ld + 0));
-        store_f64x4(c + 5 * ld + 0, alpha * c0_5 + beta * load_f64x4(c + 5 * ld + 0));
+        store_f64x4(c, alpha * c0_0 + beta * load_f64x4(c));
+        store_f64x4(c + ld, alpha * c0_1 + beta * load_f64x4(c + ld));
+        store_f64x4(c + 2 * ld, alpha * c0_2 + beta * load_f64x4(c + 2 * ld));
+        store_f64x4(c + 3 * ld, alpha * c0_3 + beta * load_f64x4(c + 3 * ld));
+        store_f64x4(c + 4 * ld, alpha * c0_4 + beta * load_f64x4(c + 4 * ld));
+        store_f64x4(c + 5 * ld, alpha * c0_5 + beta * load_f64x4(c + 5 * ld));
     } else {
-        store_f64x4(c + 0 * ld + 0, alpha * c0_0);
-        store_f64x4(c + 1 * ld + 0, alpha * c0_1);
-        store_f64x4(c + 2 * ld + 0, alpha * c0_2);
-        store_f64x4(c + 3 * ld + 0, alpha * c0_3);
-        store_f64x4(c + 4 * ld + 0, alpha * c0_4);
-        store_f64x4(c + 5 * ld + 0, alpha * c0_5);
+        store_f64x4(c, alpha * c0_0);
+        store_f64x4(c + ld, alpha * c0_1);
+        store_f64x4(c + 2 * ld, alpha * c0_2);
+        store_f64x4(c + 3 * ld, alpha * c0_3);
+        store_f64x4(c + 4 * ld, alpha * c0_4);
+        store_f64x4(c + 5 * ld, alpha * c0_5);
     }
 }
 
@@ -513,7 +513,7 @@ INLINE void read_across_a(const char *from, int64_t stride, int64_t count, doubl
 {
     for (; count > 0; count--, from += stride, to += 8) {
         __builtin_prefetch(from + 128);
-        store_f64x4(to + 0, decode_a(load_f64x4(from + 0)));
+        store_f64x4(to, decode_a(load_f64x4(from)));
         store_f64x4(to + 4, decode_a(load_f64x4(from + 32)));
     }
 }
@@ -533,13 +533,13 @@ APART void read_down_a(
             decode_a(load_f64x4(row1 + t)),
         };
         transpose_pairs_f64x4(x);
-        store_f64x4(to + 0, x[0]);
+        store_f64x4(to, x[0]);
         store_f64x4(to + 8, x[1]);
     }
     for (; count > 0; count--, t += stride, to += 8) {
         f64x4 x = {
- ((const stored_a *)(row0 + t))[0], ((const stored_a *)(row0 + t))[1],
- ((const stored_a *)(row1 + t))[0], ((const stored_a *)(row1 + t))[1],
+            ((const stored_a *)(row0 + t))[0], ((const stored_a *)(row0 + t))[1],
+            ((const stored_a *)(row1 + t))[0], ((const stored_a *)(row1 + t))[1],
         };
         store_f64x4(to, decode_a(x));
     }
@@ -590,7 +590,7 @@ INLINE void read_across_b(const char *from, int64_t stride, int64_t count, doubl
 {
     for (; count > 0; count--, from += stride, to += 12) {
         __builtin_prefetch(from + 192);
-        store_f64x4(to + 0, decode_b(load_f64x4(from + 0)));
+        store_f64x4(to, decode_b(load_f64x4(from)));
         store_f64x4(to + 4, decode_b(load_f64x4(from + 32)));
         store_f64x4(to + 8, decode_b(load_f64x4(from + 64)));
     }
@@ -611,13 +611,13 @@ APART void read_down_b(
             decode_b(load_f64x4(row1 + t)),
         };
         transpose_pairs_f64x4(x);
-        store_f64x4(to + 0, x[0]);
+        store_f64x4(to, x[0]);
         store_f64x4(to + 12, x[1]);
     }
     for (; count > 0; count--, t += stride, to += 12) {
         f64x4 x = {
- ((const stored_b *)(row0 + t))[0], ((const stored_b *)(row0 + t))[1],
- ((const stored_b *)(row1 + t))[0], ((const stored_b *)(row1 + t))[1],
+            ((const stored_b *)(row0 + t))[0], ((const stored_b *)(row0 + t))[1],
+            ((const stored_b *)(row1 + t))[0], ((const stored_b *)(row1 + t))[1],
         };
         store_f64x4(to, decode_b(x));
     }
@@ -821,12 +821,12 @@ APART void store_transposed(const tile *t, const image to)
             for (; j + 2 <= end; j += 2) {
                 const sum_t *value = t->value + j * ld + i * 2;
                 f64x4 x[] = {
-                    load_f64x4(value + 0 * ld),
-                    load_f64x4(value + 1 * ld),
+                    load_f64x4(value),
+                    load_f64x4(value + ld),
                 };
                 transpose_pairs_f64x4(x);
                 __builtin_prefetch(to.c + soon[0] + to.at_j[j], 1);
-                put_vector(&to, to.at_i[i + 0] + to.at_j[j], x[0]);
+                put_vector(&to, to.at_i[i] + to.at_j[j], x[0]);
                 __builtin_prefetch(to.c + soon[1] + to.at_j[j], 1);
                 put_vector(&to, to.at_i[i + 1] + to.at_j[j], x[1]);
             }

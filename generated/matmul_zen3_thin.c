@@ -329,39 +329,39 @@ APART void microkernel_12x4(
         register f64x4 a0 __asm__("ymm0"), a1 __asm__("ymm1"), a2 __asm__("ymm2"), b0 __asm__("ymm3");
         const panel_t *a = top;
         for (int64_t at = first, left = steps; left > 0; left--, a += a_step, at += b_step) {
-            __builtin_prefetch((const char *)a + a_ahead + 0, 0, 2);
+            __builtin_prefetch((const char *)a + a_ahead, 0, 2);
             __builtin_prefetch((const char *)a + a_ahead + 64, 0, 2);
             __builtin_prefetch(soon + at + (left & 3) * b_column, 0, 2);
-    LOAD(a0, a + 0); LOAD(a1, a + 4); LOAD(a2, a + 8);
-    SPLAT(b0, column0 + at); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
-    SPLAT(b0, column1 + at); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
-    SPLAT(b0, column2 + at); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
-    SPLAT(b0, column3 + at); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
+            LOAD(a0, a); LOAD(a1, a + 4); LOAD(a2, a + 8);
+            SPLAT(b0, column0 + at); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
+            SPLAT(b0, column1 + at); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
+            SPLAT(b0, column2 + at); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
+            SPLAT(b0, column3 + at); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
         }
         if (beta != 0) {
-            store_f64x4(c + 0 * ld + 0, alpha * c0_0 + beta * load_f64x4(c + 0 * ld + 0));
-            store_f64x4(c + 0 * ld + 4, alpha * c1_0 + beta * load_f64x4(c + 0 * ld + 4));
-            store_f64x4(c + 0 * ld + 8, alpha * c2_0 + beta * load_f64x4(c + 0 * ld + 8));
-            store_f64x4(c + 1 * ld + 0, alpha * c0_1 + beta * load_f64x4(c + 1 * ld + 0));
-            store_f64x4(c + 1 * ld + 4, alpha * c1_1 + beta * load_f64x4(c + 1 * ld + 4));
-            store_f64x4(c + 1 * ld + 8, alpha * c2_1 + beta * load_f64x4(c + 1 * ld + 8));
-            store_f64x4(c + 2 * ld + 0, alpha * c0_2 + beta * load_f64x4(c + 2 * ld + 0));
+            store_f64x4(c, alpha * c0_0 + beta * load_f64x4(c));
+            store_f64x4(c + 4, alpha * c1_0 + beta * load_f64x4(c + 4));
+            store_f64x4(c + 8, alpha * c2_0 + beta * load_f64x4(c + 8));
+            store_f64x4(c + ld, alpha * c0_1 + beta * load_f64x4(c + ld));
+            store_f64x4(c + ld + 4, alpha * c1_1 + beta * load_f64x4(c + ld + 4));
+            store_f64x4(c + ld + 8, alpha * c2_1 + beta * load_f64x4(c + ld + 8));
+            store_f64x4(c + 2 * ld, alpha * c0_2 + beta * load_f64x4(c + 2 * ld));
             store_f64x4(c + 2 * ld + 4, alpha * c1_2 + beta * load_f64x4(c + 2 * ld + 4));
             store_f64x4(c + 2 * ld + 8, alpha * c2_2 + beta * load_f64x4(c + 2 * ld + 8));
-            store_f64x4(c + 3 * ld + 0, alpha * c0_3 + beta * load_f64x4(c + 3 * ld + 0));
+            store_f64x4(c + 3 * ld, alpha * c0_3 + beta * load_f64x4(c + 3 * ld));
             store_f64x4(c + 3 * ld + 4, alpha * c1_3 + beta * load_f64x4(c + 3 * ld + 4));
             store_f64x4(c + 3 * ld + 8, alpha * c2_3 + beta * load_f64x4(c + 3 * ld + 8));
         } else {
-            store_f64x4(c + 0 * ld + 0, alpha * c0_0);
-            store_f64x4(c + 0 * ld + 4, alpha * c1_0);
-            store_f64x4(c + 0 * ld + 8, alpha * c2_0);
-            store_f64x4(c + 1 * ld + 0, alpha * c0_1);
-            store_f64x4(c + 1 * ld + 4, alpha * c1_1);
-            store_f64x4(c + 1 * ld + 8, alpha * c2_1);
-            store_f64x4(c + 2 * ld + 0, alpha * c0_2);
+            store_f64x4(c, alpha * c0_0);
+            store_f64x4(c + 4, alpha * c1_0);
+            store_f64x4(c + 8, alpha * c2_0);
+            store_f64x4(c + ld, alpha * c0_1);
+            store_f64x4(c + ld + 4, alpha * c1_1);
+            store_f64x4(c + ld + 8, alpha * c2_1);
+            store_f64x4(c + 2 * ld, alpha * c0_2);
             store_f64x4(c + 2 * ld + 4, alpha * c1_2);
             store_f64x4(c + 2 * ld + 8, alpha * c2_2);
-            store_f64x4(c + 3 * ld + 0, alpha * c0_3);
+            store_f64x4(c + 3 * ld, alpha * c0_3);
             store_f64x4(c + 3 * ld + 4, alpha * c1_3);
             store_f64x4(c + 3 * ld + 8, alpha * c2_3);
         }
@@ -388,31 +388,31 @@ APART void microkernel_8x4(
         register f64x4 a0 __asm__("ymm0"), a1 __asm__("ymm1"), b0 __asm__("ymm2");
         const panel_t *a = top;
         for (int64_t at = first, left = steps; left > 0; left--, a += a_step, at += b_step) {
-            __builtin_prefetch((const char *)a + a_ahead + 0, 0, 2);
+            __builtin_prefetch((const char *)a + a_ahead, 0, 2);
             __builtin_prefetch(soon + at + (left & 3) * b_column, 0, 2);
-    LOAD(a0, a + 0); LOAD(a1, a + 4);
-    SPLAT(b0, column0 + at); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
-    SPLAT(b0, column1 + at); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
-    SPLAT(b0, column2 + at); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
-    SPLAT(b0, column3 + at); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
+            LOAD(a0, a); LOAD(a1, a + 4);
+            SPLAT(b0, column0 + at); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
+            SPLAT(b0, column1 + at); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
+            SPLAT(b0, column2 + at); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
+            SPLAT(b0, column3 + at); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
         }
         if (beta != 0) {
-            store_f64x4(c + 0 * ld + 0, alpha * c0_0 + beta * load_f64x4(c + 0 * ld + 0));
-            store_f64x4(c + 0 * ld + 4, alpha * c1_0 + beta * load_f64x4(c + 0 * ld + 4));
-            store_f64x4(c + 1 * ld + 0, alpha * c0_1 + beta * load_f64x4(c + 1 * ld + 0));
-            store_f64x4(c + 1 * ld + 4, alpha * c1_1 + beta * load_f64x4(c + 1 * ld + 4));
-            store_f64x4(c + 2 * ld + 0, alpha * c0_2 + beta * load_f64x4(c + 2 * ld + 0));
+            store_f64x4(c, alpha * c0_0 + beta * load_f64x4(c));
+            store_f64x4(c + 4, alpha * c1_0 + beta * load_f64x4(c + 4));
+            store_f64x4(c + ld, alpha * c0_1 + beta * load_f64x4(c + ld));
+            store_f64x4(c + ld + 4, alpha * c1_1 + beta * load_f64x4(c + ld + 4));
+            store_f64x4(c + 2 * ld, alpha * c0_2 + beta * load_f64x4(c + 2 * ld));
             store_f64x4(c + 2 * ld + 4, alpha * c1_2 + beta * load_f64x4(c + 2 * ld + 4));
-            store_f64x4(c + 3 * ld + 0, alpha * c0_3 + beta * load_f64x4(c + 3 * ld + 0));
+            store_f64x4(c + 3 * ld, alpha * c0_3 + beta * load_f64x4(c + 3 * ld));
             store_f64x4(c + 3 * ld + 4, alpha * c1_3 + beta * load_f64x4(c + 3 * ld + 4));
         } else {
-            store_f64x4(c + 0 * ld + 0, alpha * c0_0);
-            store_f64x4(c + 0 * ld + 4, alpha * c1_0);
-            store_f64x4(c + 1 * ld + 0, alpha * c0_1);
-            store_f64x4(c + 1 * ld + 4, alpha * c1_1);
-            store_f64x4(c + 2 * ld + 0, alpha * c0_2);
+            store_f64x4(c, alpha * c0_0);
+            store_f64x4(c + 4, alpha * c1_0);
+            store_f64x4(c + ld, alpha * c0_1);
+            store_f64x4(c + ld + 4, alpha * c1_1);
+            store_f64x4(c + 2 * ld, alpha * c0_2);
             store_f64x4(c + 2 * ld + 4, alpha * c1_2);
-            store_f64x4(c + 3 * ld + 0, alpha * c0_3);
+            store_f64x4(c + 3 * ld, alpha * c0_3);
             store_f64x4(c + 3 * ld + 4, alpha * c1_3);
         }
     }
@@ -438,24 +438,24 @@ APART void microkernel_4x4(
         register f64x4 a0 __asm__("ymm0"), b0 __asm__("ymm1");
         const panel_t *a = top;
         for (int64_t at = first, left = steps; left > 0; left--, a += a_step, at += b_step) {
-            __builtin_prefetch((const char *)a + a_ahead + 0, 0, 2);
+            __builtin_prefetch((const char *)a + a_ahead, 0, 2);
             __builtin_prefetch(soon + at + (left & 3) * b_column, 0, 2);
-    LOAD(a0, a + 0);
-    SPLAT(b0, column0 + at); FMA(c0_0, a0, b0);
-    SPLAT(b0, column1 + at); FMA(c0_1, a0, b0);
-    SPLAT(b0, column2 + at); FMA(c0_2, a0, b0);
-    SPLAT(b0, column3 + at); FMA(c0_3, a0, b0);
+            LOAD(a0, a);
+            SPLAT(b0, column0 + at); FMA(c0_0, a0, b0);
+            SPLAT(b0, column1 + at); FMA(c0_1, a0, b0);
+            SPLAT(b0, column2 + at); FMA(c0_2, a0, b0);
+            SPLAT(b0, column3 + at); FMA(c0_3, a0, b0);
         }
         if (beta != 0) {
-            store_f64x4(c + 0 * ld + 0, alpha * c0_0 + beta * load_f64x4(c + 0 * ld + 0));
-            store_f64x4(c + 1 * ld + 0, alpha * c0_1 + beta * load_f64x4(c + 1 * ld + 0));
-            store_f64x4(c + 2 * ld + 0, alpha * c0_2 + beta * load_f64x4(c + 2 * ld + 0));
-            store_f64x4(c + 3 * ld + 0, alpha * c0_3 + beta * load_f64x4(c + 3 * ld + 0));
+            store_f64x4(c, alpha * c0_0 + beta * load_f64x4(c));
+            store_f64x4(c + ld, alpha * c0_1 + beta * load_f64x4(c + ld));
+            store_f64x4(c + 2 * ld, alpha * c0_2 + beta * load_f64x4(c + 2 * ld));
+            store_f64x4(c + 3 * ld, alpha * c0_3 + beta * load_f64x4(c + 3 * ld));
         } else {
-            store_f64x4(c + 0 * ld + 0, alpha * c0_0);
-            store_f64x4(c + 1 * ld + 0, alpha * c0_1);
-            store_f64x4(c + 2 * ld + 0, alpha * c0_2);
-            store_f64x4(c + 3 * ld + 0, alpha * c0_3);
+            store_f64x4(c, alpha * c0_0);
+            store_f64x4(c + ld, alpha * c0_1);
+            store_f64x4(c + 2 * ld, alpha * c0_2);
+            store_f64x4(c + 3 * ld, alpha * c0_3);
         }
     }
 }
@@ -485,7 +485,7 @@ INLINE void read_across_a(const char *from, int64_t stride, int64_t count, doubl
 {
     for (; count > 0; count--, from += stride, to += 12) {
         __builtin_prefetch(from + 192);
-        store_f64x4(to + 0, decode_a(load_f64x4(from + 0)));
+        store_f64x4(to, decode_a(load_f64x4(from)));
         store_f64x4(to + 4, decode_a(load_f64x4(from + 32)));
         store_f64x4(to + 8, decode_a(load_f64x4(from + 64)));
     }
@@ -511,17 +511,17 @@ APART void read_down_a(
             decode_a(load_f64x4(row3 + t)),
         };
         transpose_f64x4(x);
-        store_f64x4(to + 0, x[0]);
+        store_f64x4(to, x[0]);
         store_f64x4(to + 12, x[1]);
         store_f64x4(to + 24, x[2]);
         store_f64x4(to + 36, x[3]);
     }
     for (; count > 0; count--, t += stride, to += 12) {
         f64x4 x = {
- ((const stored_a *)(row0 + t))[0],
- ((const stored_a *)(row1 + t))[0],
- ((const stored_a *)(row2 + t))[0],
- ((const stored_a *)(row3 + t))[0],
+            ((const stored_a *)(row0 + t))[0],
+            ((const stored_a *)(row1 + t))[0],
+            ((const stored_a *)(row2 + t))[0],
+            ((const stored_a *)(row3 + t))[0],
         };
         store_f64x4(to, decode_a(x));
     }
@@ -572,7 +572,7 @@ INLINE void read_across_b(const char *from, int64_t stride, int64_t count, doubl
 {
     for (; count > 0; count--, from += stride, to += 4) {
         __builtin_prefetch(from + 128);
-        store_f64x4(to + 0, decode_b(load_f64x4(from + 0)));
+        store_f64x4(to, decode_b(load_f64x4(from)));
     }
 }
 
@@ -596,17 +596,17 @@ APART void read_down_b(
             decode_b(load_f64x4(row3 + t)),
         };
         transpose_f64x4(x);
-        store_f64x4(to + 0, x[0]);
+        store_f64x4(to, x[0]);
         store_f64x4(to + 4, x[1]);
         store_f64x4(to + 8, x[2]);
         store_f64x4(to + 12, x[3]);
     }
     for (; count > 0; count--, t += stride, to += 4) {
         f64x4 x = {
- ((const stored_b *)(row0 + t))[0],
- ((const stored_b *)(row1 + t))[0],
- ((const stored_b *)(row2 + t))[0],
- ((const stored_b *)(row3 + t))[0],
+            ((const stored_b *)(row0 + t))[0],
+            ((const stored_b *)(row1 + t))[0],
+            ((const stored_b *)(row2 + t))[0],
+            ((const stored_b *)(row3 + t))[0],
         };
         store_f64x4(to, decode_b(x));
     }
@@ -798,14 +798,14 @@ APART void store_transposed(const tile *t, const image to)
             for (; j + 4 <= end; j += 4) {
                 const sum_t *value = t->value + j * ld + i;
                 f64x4 x[] = {
-                    load_f64x4(value + 0 * ld),
-                    load_f64x4(value + 1 * ld),
+                    load_f64x4(value),
+                    load_f64x4(value + ld),
                     load_f64x4(value + 2 * ld),
                     load_f64x4(value + 3 * ld),
                 };
                 transpose_f64x4(x);
                 __builtin_prefetch(to.c + soon[0] + to.at_j[j], 1);
-                put_vector(&to, to.at_i[i + 0] + to.at_j[j], x[0]);
+                put_vector(&to, to.at_i[i] + to.at_j[j], x[0]);
                 __builtin_prefetch(to.c + soon[1] + to.at_j[j], 1);
                 put_vector(&to, to.at_i[i + 1] + to.at_j[j], x[1]);
                 __builtin_prefetch(to.c + soon[2] + to.at_j[j], 1);

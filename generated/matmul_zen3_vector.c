@@ -384,14 +384,14 @@ APART void store_transposed(const tile *t, const image to)
             for (; j + 4 <= end; j += 4) {
                 const sum_t *value = t->value + j * ld + i;
                 f64x4 x[] = {
-                    load_f64x4(value + 0 * ld),
-                    load_f64x4(value + 1 * ld),
+                    load_f64x4(value),
+                    load_f64x4(value + ld),
                     load_f64x4(value + 2 * ld),
                     load_f64x4(value + 3 * ld),
                 };
                 transpose_f64x4(x);
                 __builtin_prefetch(to.c + soon[0] + to.at_j[j], 1);
-                put_vector(&to, to.at_i[i + 0] + to.at_j[j], x[0]);
+                put_vector(&to, to.at_i[i] + to.at_j[j], x[0]);
                 __builtin_prefetch(to.c + soon[1] + to.at_j[j], 1);
                 put_vector(&to, to.at_i[i + 1] + to.at_j[j], x[1]);
                 __builtin_prefetch(to.c + soon[2] + to.at_j[j], 1);
@@ -495,14 +495,14 @@ INLINE void microkernel(
     f64x4 y0;
     int64_t t = 0;
     for (; t + 8 <= length; t += 8) {
-        y0 = load_f64x4(b0 + t + 0);
-        x0 = load_f64x4(a0 + t + 0);
+        y0 = load_f64x4(b0 + t);
+        x0 = load_f64x4(a0 + t);
         sum000 += x0 * y0;
-        x1 = load_f64x4(a1 + t + 0);
+        x1 = load_f64x4(a1 + t);
         sum100 += x1 * y0;
-        x2 = load_f64x4(a2 + t + 0);
+        x2 = load_f64x4(a2 + t);
         sum200 += x2 * y0;
-        x3 = load_f64x4(a3 + t + 0);
+        x3 = load_f64x4(a3 + t);
         sum300 += x3 * y0;
         y0 = load_f64x4(b0 + t + 4);
         x0 = load_f64x4(a0 + t + 4);
@@ -515,14 +515,14 @@ INLINE void microkernel(
         sum301 += x3 * y0;
     }
     for (; t + 4 <= length; t += 4) {
-        y0 = load_f64x4(b0 + t + 0);
-        x0 = load_f64x4(a0 + t + 0);
+        y0 = load_f64x4(b0 + t);
+        x0 = load_f64x4(a0 + t);
         sum000 += x0 * y0;
-        x1 = load_f64x4(a1 + t + 0);
+        x1 = load_f64x4(a1 + t);
         sum100 += x1 * y0;
-        x2 = load_f64x4(a2 + t + 0);
+        x2 = load_f64x4(a2 + t);
         sum200 += x2 * y0;
-        x3 = load_f64x4(a3 + t + 0);
+        x3 = load_f64x4(a3 + t);
         sum300 += x3 * y0;
     }
     if (t < length) {
@@ -540,16 +540,16 @@ INLINE void microkernel(
     }
 
     if (0 < rows && 0 < columns) {
-        put(c + 0 * ld + 0, fold(sum000 + sum001)[0], alpha, beta);
+        put(c, fold(sum000 + sum001)[0], alpha, beta);
     }
     if (1 < rows && 0 < columns) {
-        put(c + 0 * ld + 1, fold(sum100 + sum101)[0], alpha, beta);
+        put(c + 1, fold(sum100 + sum101)[0], alpha, beta);
     }
     if (2 < rows && 0 < columns) {
-        put(c + 0 * ld + 2, fold(sum200 + sum201)[0], alpha, beta);
+        put(c + 2, fold(sum200 + sum201)[0], alpha, beta);
     }
     if (3 < rows && 0 < columns) {
-        put(c + 0 * ld + 3, fold(sum300 + sum301)[0], alpha, beta);
+        put(c + 3, fold(sum300 + sum301)[0], alpha, beta);
     }
 }
 

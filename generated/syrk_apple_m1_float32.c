@@ -320,109 +320,109 @@ APART void microkernel_12x8(
     register f32x4 a0, a1, a2, b0;
 
     for (int j = 0; j < NR; j++) {
-        __builtin_prefetch(c + j * ld + 0, 1);
+        __builtin_prefetch(c + j * ld, 1);
     }
     for (; steps >= 4; steps -= 4) {
         __builtin_prefetch(ahead, 0, 2);
-LOAD(a0, a + 0); LOAD(a1, a + 4); LOAD(a2, a + 8);
-SPLAT(b0, b + 0); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
-SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
-SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
-SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
-SPLAT(b0, b + 4); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
-SPLAT(b0, b + 5); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
-SPLAT(b0, b + 6); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
-SPLAT(b0, b + 7); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
-LOAD(a0, a + 12); LOAD(a1, a + 16); LOAD(a2, a + 20);
-SPLAT(b0, b + 8); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
-SPLAT(b0, b + 9); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
-SPLAT(b0, b + 10); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
-SPLAT(b0, b + 11); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
-SPLAT(b0, b + 12); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
-SPLAT(b0, b + 13); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
-SPLAT(b0, b + 14); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
-SPLAT(b0, b + 15); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
-LOAD(a0, a + 24); LOAD(a1, a + 28); LOAD(a2, a + 32);
-SPLAT(b0, b + 16); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
-SPLAT(b0, b + 17); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
-SPLAT(b0, b + 18); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
-SPLAT(b0, b + 19); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
-SPLAT(b0, b + 20); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
-SPLAT(b0, b + 21); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
-SPLAT(b0, b + 22); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
-SPLAT(b0, b + 23); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
-LOAD(a0, a + 36); LOAD(a1, a + 40); LOAD(a2, a + 44);
-SPLAT(b0, b + 24); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
-SPLAT(b0, b + 25); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
-SPLAT(b0, b + 26); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
-SPLAT(b0, b + 27); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
-SPLAT(b0, b + 28); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
-SPLAT(b0, b + 29); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
-SPLAT(b0, b + 30); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
-SPLAT(b0, b + 31); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
+        LOAD(a0, a); LOAD(a1, a + 4); LOAD(a2, a + 8);
+        SPLAT(b0, b); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
+        SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
+        SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
+        SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
+        SPLAT(b0, b + 4); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
+        SPLAT(b0, b + 5); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
+        SPLAT(b0, b + 6); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
+        SPLAT(b0, b + 7); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
+        LOAD(a0, a + 12); LOAD(a1, a + 16); LOAD(a2, a + 20);
+        SPLAT(b0, b + 8); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
+        SPLAT(b0, b + 9); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
+        SPLAT(b0, b + 10); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
+        SPLAT(b0, b + 11); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
+        SPLAT(b0, b + 12); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
+        SPLAT(b0, b + 13); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
+        SPLAT(b0, b + 14); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
+        SPLAT(b0, b + 15); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
+        LOAD(a0, a + 24); LOAD(a1, a + 28); LOAD(a2, a + 32);
+        SPLAT(b0, b + 16); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
+        SPLAT(b0, b + 17); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
+        SPLAT(b0, b + 18); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
+        SPLAT(b0, b + 19); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
+        SPLAT(b0, b + 20); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
+        SPLAT(b0, b + 21); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
+        SPLAT(b0, b + 22); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
+        SPLAT(b0, b + 23); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
+        LOAD(a0, a + 36); LOAD(a1, a + 40); LOAD(a2, a + 44);
+        SPLAT(b0, b + 24); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
+        SPLAT(b0, b + 25); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
+        SPLAT(b0, b + 26); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
+        SPLAT(b0, b + 27); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
+        SPLAT(b0, b + 28); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
+        SPLAT(b0, b + 29); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
+        SPLAT(b0, b + 30); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
+        SPLAT(b0, b + 31); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
         a += 48, b += 32, ahead += 24;
     }
     for (; steps > 0; steps--) {
-LOAD(a0, a + 0); LOAD(a1, a + 4); LOAD(a2, a + 8);
-SPLAT(b0, b + 0); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
-SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
-SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
-SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
-SPLAT(b0, b + 4); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
-SPLAT(b0, b + 5); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
-SPLAT(b0, b + 6); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
-SPLAT(b0, b + 7); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
+        LOAD(a0, a); LOAD(a1, a + 4); LOAD(a2, a + 8);
+        SPLAT(b0, b); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0); FMA(c2_0, a2, b0);
+        SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0); FMA(c2_1, a2, b0);
+        SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0); FMA(c2_2, a2, b0);
+        SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0); FMA(c2_3, a2, b0);
+        SPLAT(b0, b + 4); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0); FMA(c2_4, a2, b0);
+        SPLAT(b0, b + 5); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0); FMA(c2_5, a2, b0);
+        SPLAT(b0, b + 6); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0); FMA(c2_6, a2, b0);
+        SPLAT(b0, b + 7); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0); FMA(c2_7, a2, b0);
         a += 12, b += 8;
     }
 
     if (beta != 0) {
-        store_f32x4(c + 0 * ld + 0, alpha * c0_0 + beta * load_f32x4(c + 0 * ld + 0));
-        store_f32x4(c + 0 * ld + 4, alpha * c1_0 + beta * load_f32x4(c + 0 * ld + 4));
-        store_f32x4(c + 0 * ld + 8, alpha * c2_0 + beta * load_f32x4(c + 0 * ld + 8));
-        store_f32x4(c + 1 * ld + 0, alpha * c0_1 + beta * load_f32x4(c + 1 * ld + 0));
-        store_f32x4(c + 1 * ld + 4, alpha * c1_1 + beta * load_f32x4(c + 1 * ld + 4));
-        store_f32x4(c + 1 * ld + 8, alpha * c2_1 + beta * load_f32x4(c + 1 * ld + 8));
-        store_f32x4(c + 2 * ld + 0, alpha * c0_2 + beta * load_f32x4(c + 2 * ld + 0));
+        store_f32x4(c, alpha * c0_0 + beta * load_f32x4(c));
+        store_f32x4(c + 4, alpha * c1_0 + beta * load_f32x4(c + 4));
+        store_f32x4(c + 8, alpha * c2_0 + beta * load_f32x4(c + 8));
+        store_f32x4(c + ld, alpha * c0_1 + beta * load_f32x4(c + ld));
+        store_f32x4(c + ld + 4, alpha * c1_1 + beta * load_f32x4(c + ld + 4));
+        store_f32x4(c + ld + 8, alpha * c2_1 + beta * load_f32x4(c + ld + 8));
+        store_f32x4(c + 2 * ld, alpha * c0_2 + beta * load_f32x4(c + 2 * ld));
         store_f32x4(c + 2 * ld + 4, alpha * c1_2 + beta * load_f32x4(c + 2 * ld + 4));
         store_f32x4(c + 2 * ld + 8, alpha * c2_2 + beta * load_f32x4(c + 2 * ld + 8));
-        store_f32x4(c + 3 * ld + 0, alpha * c0_3 + beta * load_f32x4(c + 3 * ld + 0));
+        store_f32x4(c + 3 * ld, alpha * c0_3 + beta * load_f32x4(c + 3 * ld));
         store_f32x4(c + 3 * ld + 4, alpha * c1_3 + beta * load_f32x4(c + 3 * ld + 4));
         store_f32x4(c + 3 * ld + 8, alpha * c2_3 + beta * load_f32x4(c + 3 * ld + 8));
-        store_f32x4(c + 4 * ld + 0, alpha * c0_4 + beta * load_f32x4(c + 4 * ld + 0));
+        store_f32x4(c + 4 * ld, alpha * c0_4 + beta * load_f32x4(c + 4 * ld));
         store_f32x4(c + 4 * ld + 4, alpha * c1_4 + beta * load_f32x4(c + 4 * ld + 4));
         store_f32x4(c + 4 * ld + 8, alpha * c2_4 + beta * load_f32x4(c + 4 * ld + 8));
-        store_f32x4(c + 5 * ld + 0, alpha * c0_5 + beta * load_f32x4(c + 5 * ld + 0));
+        store_f32x4(c + 5 * ld, alpha * c0_5 + beta * load_f32x4(c + 5 * ld));
         store_f32x4(c + 5 * ld + 4, alpha * c1_5 + beta * load_f32x4(c + 5 * ld + 4));
         store_f32x4(c + 5 * ld + 8, alpha * c2_5 + beta * load_f32x4(c + 5 * ld + 8));
-        store_f32x4(c + 6 * ld + 0, alpha * c0_6 + beta * load_f32x4(c + 6 * ld + 0));
+        store_f32x4(c + 6 * ld, alpha * c0_6 + beta * load_f32x4(c + 6 * ld));
         store_f32x4(c + 6 * ld + 4, alpha * c1_6 + beta * load_f32x4(c + 6 * ld + 4));
         store_f32x4(c + 6 * ld + 8, alpha * c2_6 + beta * load_f32x4(c + 6 * ld + 8));
-        store_f32x4(c + 7 * ld + 0, alpha * c0_7 + beta * load_f32x4(c + 7 * ld + 0));
+        store_f32x4(c + 7 * ld, alpha * c0_7 + beta * load_f32x4(c + 7 * ld));
         store_f32x4(c + 7 * ld + 4, alpha * c1_7 + beta * load_f32x4(c + 7 * ld + 4));
         store_f32x4(c + 7 * ld + 8, alpha * c2_7 + beta * load_f32x4(c + 7 * ld + 8));
     } else {
-        store_f32x4(c + 0 * ld + 0, alpha * c0_0);
-        store_f32x4(c + 0 * ld + 4, alpha * c1_0);
-        store_f32x4(c + 0 * ld + 8, alpha * c2_0);
-        store_f32x4(c + 1 * ld + 0, alpha * c0_1);
-        store_f32x4(c + 1 * ld + 4, alpha * c1_1);
-        store_f32x4(c + 1 * ld + 8, alpha * c2_1);
-        store_f32x4(c + 2 * ld + 0, alpha * c0_2);
+        store_f32x4(c, alpha * c0_0);
+        store_f32x4(c + 4, alpha * c1_0);
+        store_f32x4(c + 8, alpha * c2_0);
+        store_f32x4(c + ld, alpha * c0_1);
+        store_f32x4(c + ld + 4, alpha * c1_1);
+        store_f32x4(c + ld + 8, alpha * c2_1);
+        store_f32x4(c + 2 * ld, alpha * c0_2);
         store_f32x4(c + 2 * ld + 4, alpha * c1_2);
         store_f32x4(c + 2 * ld + 8, alpha * c2_2);
-        store_f32x4(c + 3 * ld + 0, alpha * c0_3);
+        store_f32x4(c + 3 * ld, alpha * c0_3);
         store_f32x4(c + 3 * ld + 4, alpha * c1_3);
         store_f32x4(c + 3 * ld + 8, alpha * c2_3);
-        store_f32x4(c + 4 * ld + 0, alpha * c0_4);
+        store_f32x4(c + 4 * ld, alpha * c0_4);
         store_f32x4(c + 4 * ld + 4, alpha * c1_4);
         store_f32x4(c + 4 * ld + 8, alpha * c2_4);
-        store_f32x4(c + 5 * ld + 0, alpha * c0_5);
+        store_f32x4(c + 5 * ld, alpha * c0_5);
         store_f32x4(c + 5 * ld + 4, alpha * c1_5);
         store_f32x4(c + 5 * ld + 8, alpha * c2_5);
-        store_f32x4(c + 6 * ld + 0, alpha * c0_6);
+        store_f32x4(c + 6 * ld, alpha * c0_6);
         store_f32x4(c + 6 * ld + 4, alpha * c1_6);
         store_f32x4(c + 6 * ld + 8, alpha * c2_6);
-        store_f32x4(c + 7 * ld + 0, alpha * c0_7);
+        store_f32x4(c + 7 * ld, alpha * c0_7);
         store_f32x4(c + 7 * ld + 4, alpha * c1_7);
         store_f32x4(c + 7 * ld + 8, alpha * c2_7);
     }
@@ -444,94 +444,94 @@ APART void microkernel_8x8(
     register f32x4 a0, a1, b0;
 
     for (int j = 0; j < NR; j++) {
-        __builtin_prefetch(c + j * ld + 0, 1);
+        __builtin_prefetch(c + j * ld, 1);
     }
     for (; steps >= 4; steps -= 4) {
         __builtin_prefetch(ahead, 0, 2);
-LOAD(a0, a + 0); LOAD(a1, a + 4);
-SPLAT(b0, b + 0); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
-SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
-SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
-SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
-SPLAT(b0, b + 4); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
-SPLAT(b0, b + 5); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
-SPLAT(b0, b + 6); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
-SPLAT(b0, b + 7); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
-LOAD(a0, a + 12); LOAD(a1, a + 16);
-SPLAT(b0, b + 8); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
-SPLAT(b0, b + 9); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
-SPLAT(b0, b + 10); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
-SPLAT(b0, b + 11); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
-SPLAT(b0, b + 12); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
-SPLAT(b0, b + 13); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
-SPLAT(b0, b + 14); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
-SPLAT(b0, b + 15); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
-LOAD(a0, a + 24); LOAD(a1, a + 28);
-SPLAT(b0, b + 16); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
-SPLAT(b0, b + 17); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
-SPLAT(b0, b + 18); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
-SPLAT(b0, b + 19); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
-SPLAT(b0, b + 20); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
-SPLAT(b0, b + 21); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
-SPLAT(b0, b + 22); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
-SPLAT(b0, b + 23); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
-LOAD(a0, a + 36); LOAD(a1, a + 40);
-SPLAT(b0, b + 24); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
-SPLAT(b0, b + 25); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
-SPLAT(b0, b + 26); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
-SPLAT(b0, b + 27); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
-SPLAT(b0, b + 28); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
-SPLAT(b0, b + 29); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
-SPLAT(b0, b + 30); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
-SPLAT(b0, b + 31); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
+        LOAD(a0, a); LOAD(a1, a + 4);
+        SPLAT(b0, b); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
+        SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
+        SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
+        SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
+        SPLAT(b0, b + 4); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
+        SPLAT(b0, b + 5); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
+        SPLAT(b0, b + 6); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
+        SPLAT(b0, b + 7); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
+        LOAD(a0, a + 12); LOAD(a1, a + 16);
+        SPLAT(b0, b + 8); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
+        SPLAT(b0, b + 9); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
+        SPLAT(b0, b + 10); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
+        SPLAT(b0, b + 11); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
+        SPLAT(b0, b + 12); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
+        SPLAT(b0, b + 13); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
+        SPLAT(b0, b + 14); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
+        SPLAT(b0, b + 15); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
+        LOAD(a0, a + 24); LOAD(a1, a + 28);
+        SPLAT(b0, b + 16); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
+        SPLAT(b0, b + 17); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
+        SPLAT(b0, b + 18); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
+        SPLAT(b0, b + 19); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
+        SPLAT(b0, b + 20); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
+        SPLAT(b0, b + 21); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
+        SPLAT(b0, b + 22); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
+        SPLAT(b0, b + 23); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
+        LOAD(a0, a + 36); LOAD(a1, a + 40);
+        SPLAT(b0, b + 24); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
+        SPLAT(b0, b + 25); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
+        SPLAT(b0, b + 26); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
+        SPLAT(b0, b + 27); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
+        SPLAT(b0, b + 28); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
+        SPLAT(b0, b + 29); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
+        SPLAT(b0, b + 30); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
+        SPLAT(b0, b + 31); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
         a += 48, b += 32, ahead += 24;
     }
     for (; steps > 0; steps--) {
-LOAD(a0, a + 0); LOAD(a1, a + 4);
-SPLAT(b0, b + 0); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
-SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
-SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
-SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
-SPLAT(b0, b + 4); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
-SPLAT(b0, b + 5); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
-SPLAT(b0, b + 6); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
-SPLAT(b0, b + 7); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
+        LOAD(a0, a); LOAD(a1, a + 4);
+        SPLAT(b0, b); FMA(c0_0, a0, b0); FMA(c1_0, a1, b0);
+        SPLAT(b0, b + 1); FMA(c0_1, a0, b0); FMA(c1_1, a1, b0);
+        SPLAT(b0, b + 2); FMA(c0_2, a0, b0); FMA(c1_2, a1, b0);
+        SPLAT(b0, b + 3); FMA(c0_3, a0, b0); FMA(c1_3, a1, b0);
+        SPLAT(b0, b + 4); FMA(c0_4, a0, b0); FMA(c1_4, a1, b0);
+        SPLAT(b0, b + 5); FMA(c0_5, a0, b0); FMA(c1_5, a1, b0);
+        SPLAT(b0, b + 6); FMA(c0_6, a0, b0); FMA(c1_6, a1, b0);
+        SPLAT(b0, b + 7); FMA(c0_7, a0, b0); FMA(c1_7, a1, b0);
         a += 12, b += 8;
     }
 
     if (beta != 0) {
-        store_f32x4(c + 0 * ld + 0, alpha * c0_0 + beta * load_f32x4(c + 0 * ld + 0));
-        store_f32x4(c + 0 * ld + 4, alpha * c1_0 + beta * load_f32x4(c + 0 * ld + 4));
-        store_f32x4(c + 1 * ld + 0, alpha * c0_1 + beta * load_f32x4(c + 1 * ld + 0));
-        store_f32x4(c + 1 * ld + 4, alpha * c1_1 + beta * load_f32x4(c + 1 * ld + 4));
-        store_f32x4(c + 2 * ld + 0, alpha * c0_2 + beta * load_f32x4(c + 2 * ld + 0));
+        store_f32x4(c, alpha * c0_0 + beta * load_f32x4(c));
+        store_f32x4(c + 4, alpha * c1_0 + beta * load_f32x4(c + 4));
+        store_f32x4(c + ld, alpha * c0_1 + beta * load_f32x4(c + ld));
+        store_f32x4(c + ld + 4, alpha * c1_1 + beta * load_f32x4(c + ld + 4));
+        store_f32x4(c + 2 * ld, alpha * c0_2 + beta * load_f32x4(c + 2 * ld));
         store_f32x4(c + 2 * ld + 4, alpha * c1_2 + beta * load_f32x4(c + 2 * ld + 4));
-        store_f32x4(c + 3 * ld + 0, alpha * c0_3 + beta * load_f32x4(c + 3 * ld + 0));
+        store_f32x4(c + 3 * ld, alpha * c0_3 + beta * load_f32x4(c + 3 * ld));
         store_f32x4(c + 3 * ld + 4, alpha * c1_3 + beta * load_f32x4(c + 3 * ld + 4));
-        store_f32x4(c + 4 * ld + 0, alpha * c0_4 + beta * load_f32x4(c + 4 * ld + 0));
+        store_f32x4(c + 4 * ld, alpha * c0_4 + beta * load_f32x4(c + 4 * ld));
         store_f32x4(c + 4 * ld + 4, alpha * c1_4 + beta * load_f32x4(c + 4 * ld + 4));
-        store_f32x4(c + 5 * ld + 0, alpha * c0_5 + beta * load_f32x4(c + 5 * ld + 0));
+        store_f32x4(c + 5 * ld, alpha * c0_5 + beta * load_f32x4(c + 5 * ld));
         store_f32x4(c + 5 * ld + 4, alpha * c1_5 + beta * load_f32x4(c + 5 * ld + 4));
-        store_f32x4(c + 6 * ld + 0, alpha * c0_6 + beta * load_f32x4(c + 6 * ld + 0));
+        store_f32x4(c + 6 * ld, alpha * c0_6 + beta * load_f32x4(c + 6 * ld));
         store_f32x4(c + 6 * ld + 4, alpha * c1_6 + beta * load_f32x4(c + 6 * ld + 4));
-        store_f32x4(c + 7 * ld + 0, alpha * c0_7 + beta * load_f32x4(c + 7 * ld + 0));
+        store_f32x4(c + 7 * ld, alpha * c0_7 + beta * load_f32x4(c + 7 * ld));
         store_f32x4(c + 7 * ld + 4, alpha * c1_7 + beta * load_f32x4(c + 7 * ld + 4));
     } else {
-        store_f32x4(c + 0 * ld + 0, alpha * c0_0);
-        store_f32x4(c + 0 * ld + 4, alpha * c1_0);
-        store_f32x4(c + 1 * ld + 0, alpha * c0_1);
-        store_f32x4(c + 1 * ld + 4, alpha * c1_1);
-        store_f32x4(c + 2 * ld + 0, alpha * c0_2);
+        store_f32x4(c, alpha * c0_0);
+        store_f32x4(c + 4, alpha * c1_0);
+        store_f32x4(c + ld, alpha * c0_1);
+        store_f32x4(c + ld + 4, alpha * c1_1);
+        store_f32x4(c + 2 * ld, alpha * c0_2);
         store_f32x4(c + 2 * ld + 4, alpha * c1_2);
-        store_f32x4(c + 3 * ld + 0, alpha * c0_3);
+        store_f32x4(c + 3 * ld, alpha * c0_3);
         store_f32x4(c + 3 * ld + 4, alpha * c1_3);
-        store_f32x4(c + 4 * ld + 0, alpha * c0_4);
+        store_f32x4(c + 4 * ld, alpha * c0_4);
         store_f32x4(c + 4 * ld + 4, alpha * c1_4);
-        store_f32x4(c + 5 * ld + 0, alpha * c0_5);
+        store_f32x4(c + 5 * ld, alpha * c0_5);
         store_f32x4(c + 5 * ld + 4, alpha * c1_5);
-        store_f32x4(c + 6 * ld + 0, alpha * c0_6);
+        store_f32x4(c + 6 * ld, alpha * c0_6);
         store_f32x4(c + 6 * ld + 4, alpha * c1_6);
-        store_f32x4(c + 7 * ld + 0, alpha * c0_7);
+        store_f32x4(c + 7 * ld, alpha * c0_7);
         store_f32x4(c + 7 * ld + 4, alpha * c1_7);
     }
 }
@@ -552,79 +552,79 @@ APART void microkernel_4x8(
     register f32x4 a0, b0;
 
     for (int j = 0; j < NR; j++) {
-        __builtin_prefetch(c + j * ld + 0, 1);
+        __builtin_prefetch(c + j * ld, 1);
     }
     for (; steps >= 4; steps -= 4) {
         __builtin_prefetch(ahead, 0, 2);
-LOAD(a0, a + 0);
-SPLAT(b0, b + 0); FMA(c0_0, a0, b0);
-SPLAT(b0, b + 1); FMA(c0_1, a0, b0);
-SPLAT(b0, b + 2); FMA(c0_2, a0, b0);
-SPLAT(b0, b + 3); FMA(c0_3, a0, b0);
-SPLAT(b0, b + 4); FMA(c0_4, a0, b0);
-SPLAT(b0, b + 5); FMA(c0_5, a0, b0);
-SPLAT(b0, b + 6); FMA(c0_6, a0, b0);
-SPLAT(b0, b + 7); FMA(c0_7, a0, b0);
-LOAD(a0, a + 12);
-SPLAT(b0, b + 8); FMA(c0_0, a0, b0);
-SPLAT(b0, b + 9); FMA(c0_1, a0, b0);
-SPLAT(b0, b + 10); FMA(c0_2, a0, b0);
-SPLAT(b0, b + 11); FMA(c0_3, a0, b0);
-SPLAT(b0, b + 12); FMA(c0_4, a0, b0);
-SPLAT(b0, b + 13); FMA(c0_5, a0, b0);
-SPLAT(b0, b + 14); FMA(c0_6, a0, b0);
-SPLAT(b0, b + 15); FMA(c0_7, a0, b0);
-LOAD(a0, a + 24);
-SPLAT(b0, b + 16); FMA(c0_0, a0, b0);
-SPLAT(b0, b + 17); FMA(c0_1, a0, b0);
-SPLAT(b0, b + 18); FMA(c0_2, a0, b0);
-SPLAT(b0, b + 19); FMA(c0_3, a0, b0);
-SPLAT(b0, b + 20); FMA(c0_4, a0, b0);
-SPLAT(b0, b + 21); FMA(c0_5, a0, b0);
-SPLAT(b0, b + 22); FMA(c0_6, a0, b0);
-SPLAT(b0, b + 23); FMA(c0_7, a0, b0);
-LOAD(a0, a + 36);
-SPLAT(b0, b + 24); FMA(c0_0, a0, b0);
-SPLAT(b0, b + 25); FMA(c0_1, a0, b0);
-SPLAT(b0, b + 26); FMA(c0_2, a0, b0);
-SPLAT(b0, b + 27); FMA(c0_3, a0, b0);
-SPLAT(b0, b + 28); FMA(c0_4, a0, b0);
-SPLAT(b0, b + 29); FMA(c0_5, a0, b0);
-SPLAT(b0, b + 30); FMA(c0_6, a0, b0);
-SPLAT(b0, b + 31); FMA(c0_7, a0, b0);
+        LOAD(a0, a);
+        SPLAT(b0, b); FMA(c0_0, a0, b0);
+        SPLAT(b0, b + 1); FMA(c0_1, a0, b0);
+        SPLAT(b0, b + 2); FMA(c0_2, a0, b0);
+        SPLAT(b0, b + 3); FMA(c0_3, a0, b0);
+        SPLAT(b0, b + 4); FMA(c0_4, a0, b0);
+        SPLAT(b0, b + 5); FMA(c0_5, a0, b0);
+        SPLAT(b0, b + 6); FMA(c0_6, a0, b0);
+        SPLAT(b0, b + 7); FMA(c0_7, a0, b0);
+        LOAD(a0, a + 12);
+        SPLAT(b0, b + 8); FMA(c0_0, a0, b0);
+        SPLAT(b0, b + 9); FMA(c0_1, a0, b0);
+        SPLAT(b0, b + 10); FMA(c0_2, a0, b0);
+        SPLAT(b0, b + 11); FMA(c0_3, a0, b0);
+        SPLAT(b0, b + 12); FMA(c0_4, a0, b0);
+        SPLAT(b0, b + 13); FMA(c0_5, a0, b0);
+        SPLAT(b0, b + 14); FMA(c0_6, a0, b0);
+        SPLAT(b0, b + 15); FMA(c0_7, a0, b0);
+        LOAD(a0, a + 24);
+        SPLAT(b0, b + 16); FMA(c0_0, a0, b0);
+        SPLAT(b0, b + 17); FMA(c0_1, a0, b0);
+        SPLAT(b0, b + 18); FMA(c0_2, a0, b0);
+        SPLAT(b0, b + 19); FMA(c0_3, a0, b0);
+        SPLAT(b0, b + 20); FMA(c0_4, a0, b0);
+        SPLAT(b0, b + 21); FMA(c0_5, a0, b0);
+        SPLAT(b0, b + 22); FMA(c0_6, a0, b0);
+        SPLAT(b0, b + 23); FMA(c0_7, a0, b0);
+        LOAD(a0, a + 36);
+        SPLAT(b0, b + 24); FMA(c0_0, a0, b0);
+        SPLAT(b0, b + 25); FMA(c0_1, a0, b0);
+        SPLAT(b0, b + 26); FMA(c0_2, a0, b0);
+        SPLAT(b0, b + 27); FMA(c0_3, a0, b0);
+        SPLAT(b0, b + 28); FMA(c0_4, a0, b0);
+        SPLAT(b0, b + 29); FMA(c0_5, a0, b0);
+        SPLAT(b0, b + 30); FMA(c0_6, a0, b0);
+        SPLAT(b0, b + 31); FMA(c0_7, a0, b0);
         a += 48, b += 32, ahead += 24;
     }
     for (; steps > 0; steps--) {
-LOAD(a0, a + 0);
-SPLAT(b0, b + 0); FMA(c0_0, a0, b0);
-SPLAT(b0, b + 1); FMA(c0_1, a0, b0);
-SPLAT(b0, b + 2); FMA(c0_2, a0, b0);
-SPLAT(b0, b + 3); FMA(c0_3, a0, b0);
-SPLAT(b0, b + 4); FMA(c0_4, a0, b0);
-SPLAT(b0, b + 5); FMA(c0_5, a0, b0);
-SPLAT(b0, b + 6); FMA(c0_6, a0, b0);
-SPLAT(b0, b + 7); FMA(c0_7, a0, b0);
+        LOAD(a0, a);
+        SPLAT(b0, b); FMA(c0_0, a0, b0);
+        SPLAT(b0, b + 1); FMA(c0_1, a0, b0);
+        SPLAT(b0, b + 2); FMA(c0_2, a0, b0);
+        SPLAT(b0, b + 3); FMA(c0_3, a0, b0);
+        SPLAT(b0, b + 4); FMA(c0_4, a0, b0);
+        SPLAT(b0, b + 5); FMA(c0_5, a0, b0);
+        SPLAT(b0, b + 6); FMA(c0_6, a0, b0);
+        SPLAT(b0, b + 7); FMA(c0_7, a0, b0);
         a += 12, b += 8;
     }
 
     if (beta != 0) {
-        store_f32x4(c + 0 * ld + 0, alpha * c0_0 + beta * load_f32x4(c + 0 * ld + 0));
-        store_f32x4(c + 1 * ld + 0, alpha * c0_1 + beta * load_f32x4(c + 1 * ld + 0));
-        store_f32x4(c + 2 * ld + 0, alpha * c0_2 + beta * load_f32x4(c + 2 * ld + 0));
-        store_f32x4(c + 3 * ld + 0, alpha * c0_3 + beta * load_f32x4(c + 3 * ld + 0));
-        store_f32x4(c + 4 * ld + 0, alpha * c0_4 + beta * load_f32x4(c + 4 * ld + 0));
-        store_f32x4(c + 5 * ld + 0, alpha * c0_5 + beta * load_f32x4(c + 5 * ld + 0));
-        store_f32x4(c + 6 * ld + 0, alpha * c0_6 + beta * load_f32x4(c + 6 * ld + 0));
-        store_f32x4(c + 7 * ld + 0, alpha * c0_7 + beta * load_f32x4(c + 7 * ld + 0));
+        store_f32x4(c, alpha * c0_0 + beta * load_f32x4(c));
+        store_f32x4(c + ld, alpha * c0_1 + beta * load_f32x4(c + ld));
+        store_f32x4(c + 2 * ld, alpha * c0_2 + beta * load_f32x4(c + 2 * ld));
+        store_f32x4(c + 3 * ld, alpha * c0_3 + beta * load_f32x4(c + 3 * ld));
+        store_f32x4(c + 4 * ld, alpha * c0_4 + beta * load_f32x4(c + 4 * ld));
+        store_f32x4(c + 5 * ld, alpha * c0_5 + beta * load_f32x4(c + 5 * ld));
+        store_f32x4(c + 6 * ld, alpha * c0_6 + beta * load_f32x4(c + 6 * ld));
+        store_f32x4(c + 7 * ld, alpha * c0_7 + beta * load_f32x4(c + 7 * ld));
     } else {
-        store_f32x4(c + 0 * ld + 0, alpha * c0_0);
-        store_f32x4(c + 1 * ld + 0, alpha * c0_1);
-        store_f32x4(c + 2 * ld + 0, alpha * c0_2);
-        store_f32x4(c + 3 * ld + 0, alpha * c0_3);
-        store_f32x4(c + 4 * ld + 0, alpha * c0_4);
-        store_f32x4(c + 5 * ld + 0, alpha * c0_5);
-        store_f32x4(c + 6 * ld + 0, alpha * c0_6);
-        store_f32x4(c + 7 * ld + 0, alpha * c0_7);
+        store_f32x4(c, alpha * c0_0);
+        store_f32x4(c + ld, alpha * c0_1);
+        store_f32x4(c + 2 * ld, alpha * c0_2);
+        store_f32x4(c + 3 * ld, alpha * c0_3);
+        store_f32x4(c + 4 * ld, alpha * c0_4);
+        store_f32x4(c + 5 * ld, alpha * c0_5);
+        store_f32x4(c + 6 * ld, alpha * c0_6);
+        store_f32x4(c + 7 * ld, alpha * c0_7);
     }
 }
 
@@ -653,7 +653,7 @@ INLINE void read_across_a(const char *from, int64_t stride, int64_t count, float
 {
     for (; count > 0; count--, from += stride, to += 12) {
         __builtin_prefetch(from + 128);
-        store_f32x4(to + 0, decode_a(load_f32x4(from + 0)));
+        store_f32x4(to, decode_a(load_f32x4(from)));
         store_f32x4(to + 4, decode_a(load_f32x4(from + 16)));
         store_f32x4(to + 8, decode_a(load_f32x4(from + 32)));
     }
@@ -678,17 +678,17 @@ APART void read_down_a(
             decode_a(load_f32x4(row3 + t)),
         };
         transpose_f32x4(x);
-        store_f32x4(to + 0, x[0]);
+        store_f32x4(to, x[0]);
         store_f32x4(to + 12, x[1]);
         store_f32x4(to + 24, x[2]);
         store_f32x4(to + 36, x[3]);
     }
     for (; count > 0; count--, t += stride, to += 12) {
         f32x4 x = {
- ((const stored_a *)(row0 + t))[0],
- ((const stored_a *)(row1 + t))[0],
- ((const stored_a *)(row2 + t))[0],
- ((const stored_a *)(row3 + t))[0],
+            ((const stored_a *)(row0 + t))[0],
+            ((const stored_a *)(row1 + t))[0],
+            ((const stored_a *)(row2 + t))[0],
+            ((const stored_a *)(row3 + t))[0],
         };
         store_f32x4(to, decode_a(x));
     }
@@ -739,7 +739,7 @@ INLINE void read_across_b(const char *from, int64_t stride, int64_t count, float
 {
     for (; count > 0; count--, from += stride, to += 8) {
         __builtin_prefetch(from + 128);
-        store_f32x4(to + 0, decode_b(load_f32x4(from + 0)));
+        store_f32x4(to, decode_b(load_f32x4(from)));
         store_f32x4(to + 4, decode_b(load_f32x4(from + 16)));
     }
 }
@@ -763,17 +763,17 @@ APART void read_down_b(
             decode_b(load_f32x4(row3 + t)),
         };
         transpose_f32x4(x);
-        store_f32x4(to + 0, x[0]);
+        store_f32x4(to, x[0]);
         store_f32x4(to + 8, x[1]);
         store_f32x4(to + 16, x[2]);
         store_f32x4(to + 24, x[3]);
     }
     for (; count > 0; count--, t += stride, to += 8) {
         f32x4 x = {
- ((const stored_b *)(row0 + t))[0],
- ((const stored_b *)(row1 + t))[0],
- ((const stored_b *)(row2 + t))[0],
- ((const stored_b *)(row3 + t))[0],
+            ((const stored_b *)(row0 + t))[0],
+            ((const stored_b *)(row1 + t))[0],
+            ((const stored_b *)(row2 + t))[0],
+            ((const stored_b *)(row3 + t))[0],
         };
         store_f32x4(to, decode_b(x));
     }
@@ -965,14 +965,14 @@ APART void store_transposed(const tile *t, const image to)
             for (; j + 4 <= end; j += 4) {
                 const sum_t *value = t->value + j * ld + i;
                 f32x4 x[] = {
-                    load_f32x4(value + 0 * ld),
-                    load_f32x4(value + 1 * ld),
+                    load_f32x4(value),
+                    load_f32x4(value + ld),
                     load_f32x4(value + 2 * ld),
                     load_f32x4(value + 3 * ld),
                 };
                 transpose_f32x4(x);
                 __builtin_prefetch(to.c + soon[0] + to.at_j[j], 1);
-                put_vector(&to, to.at_i[i + 0] + to.at_j[j], x[0]);
+                put_vector(&to, to.at_i[i] + to.at_j[j], x[0]);
                 __builtin_prefetch(to.c + soon[1] + to.at_j[j], 1);
                 put_vector(&to, to.at_i[i + 1] + to.at_j[j], x[1]);
                 __builtin_prefetch(to.c + soon[2] + to.at_j[j], 1);

@@ -1,6 +1,7 @@
 """From a kernel's description to one self-contained C file."""
 
 import math
+import re
 from types import SimpleNamespace
 
 from kernelgen.emit import vectors
@@ -88,6 +89,12 @@ def _summary(kernel: Kernel) -> list[str]:
     ]
 
 
+def _tidy(source: str) -> str:
+    """Drops the `+ 0` and `1 *` that unrolled loops leave in addresses."""
+    source = re.sub(r" [+-] 0(?: \* [a-z_.]+)?(?=[),;\]]| \+ )", "", source)
+    return re.sub(r"(?<=\+ )1 \* ", "", source)
+
+
 def _dots(kernel: Kernel) -> list[tuple[str | None, tuple[str, ...]]]:
     return [(d.feature, d.flags) for d in ISAS[kernel.isa].dots if d.name == kernel.step.dot]
 
@@ -150,5 +157,5 @@ def source(kernel: Kernel, *, symbol: str = SYMBOL, header: str | None = None) -
         summary=_summary(kernel),
         header=header,
         helpers=vectors.declarations(body, isa),
-        body=body,
+        body=_tidy(body),
     )
