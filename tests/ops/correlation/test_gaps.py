@@ -102,6 +102,14 @@ def test_strassen_levels_and_tiny_blocks_take_gaps():
         assert_close(kg.corr(x), pd.DataFrame(x).corr().to_numpy())
 
 
+def test_the_portable_kernels_take_gaps_and_select_pairs():
+    x = with_gaps(3, (300, 40), 0.2)
+    expected = pd.DataFrame(x).corr().to_numpy()
+    with kg.config(profile="generic"):
+        pairs = kg.corr_pairs(x, top_k=2)
+    assert_close(pairs.r.reshape(40, 2), np.sort(expected, axis=1)[:, -2:-4:-1])
+
+
 def test_operands_of_unlike_types_keep_their_digits():
     x = np.array([A, B], np.uint64).T + np.uint64(2**63)
     assert_close(kg.corr(x, np.array(B, np.float32)), [0.8, 1])
