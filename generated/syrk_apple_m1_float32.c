@@ -56,8 +56,9 @@ enum kg_statistic {
      * greatest, less that value; and 1 if any differs from it by a fraction. */
     KG_ORIGIN, KG_ORIGIN_LOW, KG_MEAN, KG_LEAST, KG_GREATEST, KG_FRACTIONAL,
     /* From an examination, with each block's share of the squared norm: the sum of the squared
-     * shares, and the sum of each share times the fraction of its block that is nearly zero. */
-    KG_BUNCHING, KG_QUIET,
+     * shares; the sum of each share times the fraction of its block that is nearly zero; and the
+     * same for how much more the block is made of peaks and troughs than noise is. */
+    KG_BUNCHING, KG_QUIET, KG_PEAKED,
     /* For integer kernels: the packed row's mean as whole + fraction, and its sum. */
     KG_WHOLE, KG_FRACTION, KG_TOTAL,
     KG_STATISTICS

@@ -30,8 +30,8 @@ _STEPS = {
     "complex_axpy": "complex multiples of A added to C",
     "complex_dot": "complex dot products along K",
 }
-# Spread by the golden angle, and a prime number of them so that K blocks differ.
-_TURNS = [(math.cos(n * 2.399963229728653), math.sin(n * 2.399963229728653)) for n in range(61)]
+# Two lists of scattered angles, whose sums repeat only after the product of their lengths.
+_TURNS = [[(math.cos(n**3), math.sin(n**3)) for n in range(p, 2 * p)] for p in (59, 61)]
 
 
 class Side:

@@ -7,25 +7,17 @@ from kernelgen.runtime.statistics import Statistics
 
 MIXED_BOUND = 2e-6
 # For each Strassen level, the worst error seen in float32 products per root of `bunching` and per
-# unit of `quiet` (see templates/abi.h), on inputs made to be hard, with a margin.
-MIXED_ERRORS = ((1.5e-6, 4e-6), (3.6e-6, 15e-6), (7.5e-6, 32e-6))
+# unit of `quiet` and `peaked` (see templates/abi.h), on inputs made to be hard, with a margin.
+MIXED_ERRORS = ((2.3e-6, 4e-6, 0.6e-6), (3.6e-6, 15e-6, 8e-6), (7.5e-6, 32e-6, 16e-6))
 THIRD_LEVEL_BUNCHING = 0.1
 THIRD_LEVEL_FROM = 8000  # no smaller side gains from a third level, so none is examined for it
 
 
 def mixed_levels(a: Statistics, b: Statistics) -> int | None:
     """The most Strassen levels at which float32 products keep their bound; None if they cannot."""
-    return max(
-        (
-            level
-            for level, (random, biased) in enumerate(MIXED_ERRORS)
-            if all(
-                np.all(random * np.sqrt(t["bunching"]) + biased * t["quiet"] <= MIXED_BOUND)
-                for t in (a, b)
-            )
-        ),
-        default=None,
-    )
+    signs = np.hstack([(np.sqrt(t["bunching"]), t["quiet"], t["peaked"]) for t in (a, b)])
+    within = (np.array(MIXED_ERRORS) @ signs <= MIXED_BOUND).all(axis=1)
+    return max(np.flatnonzero(within).tolist(), default=None)
 
 
 def ordinary_levels(variables: int, observations: int, mixed: bool) -> int:
