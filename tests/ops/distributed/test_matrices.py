@@ -146,7 +146,7 @@ def test_masked_and_sparse_chunks_keep_their_meaning():
     assert_same(kg.corr(lazy(masked)), kg.corr(masked))
     assert_same(kg.corrcoef(lazy(masked).T), kg.corrcoef(masked.T))
     x = np.maximum(table(), 0)
-    sparse = lazy(x).map_blocks(scipy.sparse.csr_array)
+    sparse = lazy(x).map_blocks(scipy.sparse.csr_matrix)
     assert_same(kg.corr(sparse, weights=np.arange(40) % 3), kg.corr(x, weights=np.arange(40) % 3))
     assert_same(kg.corrcoef(sparse.T), np.corrcoef(x.T))
 
