@@ -75,7 +75,8 @@ def _assemble(job: Blocked, label: str, blocks: Blocks, dtype: Any, layout: str 
 
 def _right_of_diagonal(strip: Array, block_info: Any) -> Array:
     first = block_info[0]["array-location"][0][0]
-    return strip[~np.tri(len(strip), strip.shape[1], first, dtype=bool)]
+    right: Array = strip[~np.tri(len(strip), strip.shape[1], first, dtype=bool)]
+    return right
 
 
 def _condensed(upper: Any) -> Any:
