@@ -809,6 +809,7 @@ APART void read_down_a(
         store_f64x8(to + 168, standardise_a(p, x[7]));
     }
     for (; count > 0; count--, t += stride, to += 24) {
+        __builtin_prefetch(row7 + t + 192);
         f32x8 x = {
             ((const stored_a *)(row0 + t))[0],
             ((const stored_a *)(row1 + t))[0],
@@ -917,6 +918,7 @@ APART void read_down_b(
         store_f64x8(to + 56, standardise_b(p, x[7]));
     }
     for (; count > 0; count--, t += stride, to += 8) {
+        __builtin_prefetch(row7 + t + 192);
         f32x8 x = {
             ((const stored_b *)(row0 + t))[0],
             ((const stored_b *)(row1 + t))[0],

@@ -645,6 +645,7 @@ APART void read_down_a(
         store_f64x4(to + 48, standardise_a(p, x[3]));
     }
     for (; count > 0; count--, t += stride, to += 16) {
+        __builtin_prefetch(row3 + t + 192);
         i8x4 x = {
             ((const stored_a *)(row0 + t))[0],
             ((const stored_a *)(row1 + t))[0],
@@ -736,6 +737,7 @@ APART void read_down_b(
         store_f64x4(to + 18, standardise_b(p, x[3]));
     }
     for (; count > 0; count--, t += stride, to += 6) {
+        __builtin_prefetch(row3 + t + 192);
         i8x4 x = {
             ((const stored_b *)(row0 + t))[0],
             ((const stored_b *)(row1 + t))[0],

@@ -751,6 +751,7 @@ APART void read_down_a(
         store_f64x2(to + 6, standardise_a(p, x[1]));
     }
     for (; count > 0; count--, t += stride, to += 6) {
+        __builtin_prefetch(row1 + t + 192);
         f32x2 x = {
             ((const stored_a *)(row0 + t))[0],
             ((const stored_a *)(row1 + t))[0],
@@ -835,6 +836,7 @@ APART void read_down_b(
         store_f64x2(to + 8, standardise_b(p, x[1]));
     }
     for (; count > 0; count--, t += stride, to += 8) {
+        __builtin_prefetch(row1 + t + 192);
         f32x2 x = {
             ((const stored_b *)(row0 + t))[0],
             ((const stored_b *)(row1 + t))[0],

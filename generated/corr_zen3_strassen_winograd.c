@@ -535,6 +535,7 @@ APART void read_down_a(
         store_f64x4(to + 24, standardise_a(p, x[3]));
     }
     for (; count > 0; count--, t += stride, to += 8) {
+        __builtin_prefetch(row3 + t + 192);
         f32x4 x = {
             ((const stored_a *)(row0 + t))[0],
             ((const stored_a *)(row1 + t))[0],
@@ -624,6 +625,7 @@ APART void read_down_b(
         store_f64x4(to + 15, standardise_b(p, x[3]));
     }
     for (; count > 0; count--, t += stride, to += 5) {
+        __builtin_prefetch(row3 + t + 192);
         f32x4 x = {
             ((const stored_b *)(row0 + t))[0],
             ((const stored_b *)(row1 + t))[0],

@@ -760,6 +760,7 @@ APART void read_down_a(
         store_f64x8(to + 336, standardise_a(p, x[7]));
     }
     for (; count > 0; count--, t += stride, to += 48) {
+        __builtin_prefetch(row7 + t + 192);
         f32x8 x = {
             ((const stored_a *)(row0 + t))[0],
             ((const stored_a *)(row1 + t))[0],
@@ -857,6 +858,7 @@ APART void read_down_b(
         store_f64x4(to + 21, standardise_b(p, x[3]));
     }
     for (; count > 0; count--, t += stride, to += 7) {
+        __builtin_prefetch(row3 + t + 192);
         f32x4 x = {
             ((const stored_b *)(row0 + t))[0],
             ((const stored_b *)(row1 + t))[0],

@@ -508,6 +508,7 @@ APART void read_down_a(
         store_f64x2(to + 4, standardise_a(p, x[1]));
     }
     for (; count > 0; count--, t += stride, to += 4) {
+        __builtin_prefetch(row1 + t + 192);
         f64x2 x = {
             ((const stored_a *)(row0 + t))[0],
             ((const stored_a *)(row1 + t))[0],

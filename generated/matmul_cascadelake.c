@@ -330,7 +330,7 @@ static void run_tasks(context *x, task_function *function, int64_t tasks)
 /* 24 accumulators and 4 registers for operands. */
 APART void microkernel_24x8(
     int64_t steps, const panel_t *a, const panel_t *b, sum_t *c, int64_t ld,
-    sum_t alpha, sum_t beta, const char *ahead)
+    int64_t columns, sum_t alpha, sum_t beta, const char *ahead)
 {
     register f64x8 c0_0 __asm__("zmm4") = {0}, c1_0 __asm__("zmm5") = {0}, c2_0 __asm__("zmm6") = {0};
     register f64x8 c0_1 __asm__("zmm7") = {0}, c1_1 __asm__("zmm8") = {0}, c2_1 __asm__("zmm9") = {0};
@@ -404,24 +404,38 @@ APART void microkernel_24x8(
         store_f64x8(c, alpha * c0_0 + beta * load_f64x8(c));
         store_f64x8(c + 8, alpha * c1_0 + beta * load_f64x8(c + 8));
         store_f64x8(c + 16, alpha * c2_0 + beta * load_f64x8(c + 16));
+        if (columns == 1)
+            return;
         store_f64x8(c + ld, alpha * c0_1 + beta * load_f64x8(c + ld));
         store_f64x8(c + ld + 8, alpha * c1_1 + beta * load_f64x8(c + ld + 8));
         store_f64x8(c + ld + 16, alpha * c2_1 + beta * load_f64x8(c + ld + 16));
+        if (columns == 2)
+            return;
         store_f64x8(c + 2 * ld, alpha * c0_2 + beta * load_f64x8(c + 2 * ld));
         store_f64x8(c + 2 * ld + 8, alpha * c1_2 + beta * load_f64x8(c + 2 * ld + 8));
         store_f64x8(c + 2 * ld + 16, alpha * c2_2 + beta * load_f64x8(c + 2 * ld + 16));
+        if (columns == 3)
+            return;
         store_f64x8(c + 3 * ld, alpha * c0_3 + beta * load_f64x8(c + 3 * ld));
         store_f64x8(c + 3 * ld + 8, alpha * c1_3 + beta * load_f64x8(c + 3 * ld + 8));
         store_f64x8(c + 3 * ld + 16, alpha * c2_3 + beta * load_f64x8(c + 3 * ld + 16));
+        if (columns == 4)
+            return;
         store_f64x8(c + 4 * ld, alpha * c0_4 + beta * load_f64x8(c + 4 * ld));
         store_f64x8(c + 4 * ld + 8, alpha * c1_4 + beta * load_f64x8(c + 4 * ld + 8));
         store_f64x8(c + 4 * ld + 16, alpha * c2_4 + beta * load_f64x8(c + 4 * ld + 16));
+        if (columns == 5)
+            return;
         store_f64x8(c + 5 * ld, alpha * c0_5 + beta * load_f64x8(c + 5 * ld));
         store_f64x8(c + 5 * ld + 8, alpha * c1_5 + beta * load_f64x8(c + 5 * ld + 8));
         store_f64x8(c + 5 * ld + 16, alpha * c2_5 + beta * load_f64x8(c + 5 * ld + 16));
+        if (columns == 6)
+            return;
         store_f64x8(c + 6 * ld, alpha * c0_6 + beta * load_f64x8(c + 6 * ld));
         store_f64x8(c + 6 * ld + 8, alpha * c1_6 + beta * load_f64x8(c + 6 * ld + 8));
         store_f64x8(c + 6 * ld + 16, alpha * c2_6 + beta * load_f64x8(c + 6 * ld + 16));
+        if (columns == 7)
+            return;
         store_f64x8(c + 7 * ld, alpha * c0_7 + beta * load_f64x8(c + 7 * ld));
         store_f64x8(c + 7 * ld + 8, alpha * c1_7 + beta * load_f64x8(c + 7 * ld + 8));
         store_f64x8(c + 7 * ld + 16, alpha * c2_7 + beta * load_f64x8(c + 7 * ld + 16));
@@ -429,24 +443,38 @@ APART void microkernel_24x8(
         store_f64x8(c, alpha * c0_0);
         store_f64x8(c + 8, alpha * c1_0);
         store_f64x8(c + 16, alpha * c2_0);
+        if (columns == 1)
+            return;
         store_f64x8(c + ld, alpha * c0_1);
         store_f64x8(c + ld + 8, alpha * c1_1);
         store_f64x8(c + ld + 16, alpha * c2_1);
+        if (columns == 2)
+            return;
         store_f64x8(c + 2 * ld, alpha * c0_2);
         store_f64x8(c + 2 * ld + 8, alpha * c1_2);
         store_f64x8(c + 2 * ld + 16, alpha * c2_2);
+        if (columns == 3)
+            return;
         store_f64x8(c + 3 * ld, alpha * c0_3);
         store_f64x8(c + 3 * ld + 8, alpha * c1_3);
         store_f64x8(c + 3 * ld + 16, alpha * c2_3);
+        if (columns == 4)
+            return;
         store_f64x8(c + 4 * ld, alpha * c0_4);
         store_f64x8(c + 4 * ld + 8, alpha * c1_4);
         store_f64x8(c + 4 * ld + 16, alpha * c2_4);
+        if (columns == 5)
+            return;
         store_f64x8(c + 5 * ld, alpha * c0_5);
         store_f64x8(c + 5 * ld + 8, alpha * c1_5);
         store_f64x8(c + 5 * ld + 16, alpha * c2_5);
+        if (columns == 6)
+            return;
         store_f64x8(c + 6 * ld, alpha * c0_6);
         store_f64x8(c + 6 * ld + 8, alpha * c1_6);
         store_f64x8(c + 6 * ld + 16, alpha * c2_6);
+        if (columns == 7)
+            return;
         store_f64x8(c + 7 * ld, alpha * c0_7);
         store_f64x8(c + 7 * ld + 8, alpha * c1_7);
         store_f64x8(c + 7 * ld + 16, alpha * c2_7);
@@ -456,7 +484,7 @@ APART void microkernel_24x8(
 /* 16 accumulators and 3 registers for operands. */
 APART void microkernel_16x8(
     int64_t steps, const panel_t *a, const panel_t *b, sum_t *c, int64_t ld,
-    sum_t alpha, sum_t beta, const char *ahead)
+    int64_t columns, sum_t alpha, sum_t beta, const char *ahead)
 {
     register f64x8 c0_0 __asm__("zmm3") = {0}, c1_0 __asm__("zmm4") = {0};
     register f64x8 c0_1 __asm__("zmm5") = {0}, c1_1 __asm__("zmm6") = {0};
@@ -528,35 +556,63 @@ APART void microkernel_16x8(
     if (beta != 0) {
         store_f64x8(c, alpha * c0_0 + beta * load_f64x8(c));
         store_f64x8(c + 8, alpha * c1_0 + beta * load_f64x8(c + 8));
+        if (columns == 1)
+            return;
         store_f64x8(c + ld, alpha * c0_1 + beta * load_f64x8(c + ld));
         store_f64x8(c + ld + 8, alpha * c1_1 + beta * load_f64x8(c + ld + 8));
+        if (columns == 2)
+            return;
         store_f64x8(c + 2 * ld, alpha * c0_2 + beta * load_f64x8(c + 2 * ld));
         store_f64x8(c + 2 * ld + 8, alpha * c1_2 + beta * load_f64x8(c + 2 * ld + 8));
+        if (columns == 3)
+            return;
         store_f64x8(c + 3 * ld, alpha * c0_3 + beta * load_f64x8(c + 3 * ld));
         store_f64x8(c + 3 * ld + 8, alpha * c1_3 + beta * load_f64x8(c + 3 * ld + 8));
+        if (columns == 4)
+            return;
         store_f64x8(c + 4 * ld, alpha * c0_4 + beta * load_f64x8(c + 4 * ld));
         store_f64x8(c + 4 * ld + 8, alpha * c1_4 + beta * load_f64x8(c + 4 * ld + 8));
+        if (columns == 5)
+            return;
         store_f64x8(c + 5 * ld, alpha * c0_5 + beta * load_f64x8(c + 5 * ld));
         store_f64x8(c + 5 * ld + 8, alpha * c1_5 + beta * load_f64x8(c + 5 * ld + 8));
+        if (columns == 6)
+            return;
         store_f64x8(c + 6 * ld, alpha * c0_6 + beta * load_f64x8(c + 6 * ld));
         store_f64x8(c + 6 * ld + 8, alpha * c1_6 + beta * load_f64x8(c + 6 * ld + 8));
+        if (columns == 7)
+            return;
         store_f64x8(c + 7 * ld, alpha * c0_7 + beta * load_f64x8(c + 7 * ld));
         store_f64x8(c + 7 * ld + 8, alpha * c1_7 + beta * load_f64x8(c + 7 * ld + 8));
     } else {
         store_f64x8(c, alpha * c0_0);
         store_f64x8(c + 8, alpha * c1_0);
+        if (columns == 1)
+            return;
         store_f64x8(c + ld, alpha * c0_1);
         store_f64x8(c + ld + 8, alpha * c1_1);
+        if (columns == 2)
+            return;
         store_f64x8(c + 2 * ld, alpha * c0_2);
         store_f64x8(c + 2 * ld + 8, alpha * c1_2);
+        if (columns == 3)
+            return;
         store_f64x8(c + 3 * ld, alpha * c0_3);
         store_f64x8(c + 3 * ld + 8, alpha * c1_3);
+        if (columns == 4)
+            return;
         store_f64x8(c + 4 * ld, alpha * c0_4);
         store_f64x8(c + 4 * ld + 8, alpha * c1_4);
+        if (columns == 5)
+            return;
         store_f64x8(c + 5 * ld, alpha * c0_5);
         store_f64x8(c + 5 * ld + 8, alpha * c1_5);
+        if (columns == 6)
+            return;
         store_f64x8(c + 6 * ld, alpha * c0_6);
         store_f64x8(c + 6 * ld + 8, alpha * c1_6);
+        if (columns == 7)
+            return;
         store_f64x8(c + 7 * ld, alpha * c0_7);
         store_f64x8(c + 7 * ld + 8, alpha * c1_7);
     }
@@ -565,7 +621,7 @@ APART void microkernel_16x8(
 /* 8 accumulators and 2 registers for operands. */
 APART void microkernel_8x8(
     int64_t steps, const panel_t *a, const panel_t *b, sum_t *c, int64_t ld,
-    sum_t alpha, sum_t beta, const char *ahead)
+    int64_t columns, sum_t alpha, sum_t beta, const char *ahead)
 {
     register f64x8 c0_0 __asm__("zmm2") = {0};
     register f64x8 c0_1 __asm__("zmm3") = {0};
@@ -635,21 +691,49 @@ APART void microkernel_8x8(
 
     if (beta != 0) {
         store_f64x8(c, alpha * c0_0 + beta * load_f64x8(c));
+        if (columns == 1)
+            return;
         store_f64x8(c + ld, alpha * c0_1 + beta * load_f64x8(c + ld));
+        if (columns == 2)
+            return;
         store_f64x8(c + 2 * ld, alpha * c0_2 + beta * load_f64x8(c + 2 * ld));
+        if (columns == 3)
+            return;
         store_f64x8(c + 3 * ld, alpha * c0_3 + beta * load_f64x8(c + 3 * ld));
+        if (columns == 4)
+            return;
         store_f64x8(c + 4 * ld, alpha * c0_4 + beta * load_f64x8(c + 4 * ld));
+        if (columns == 5)
+            return;
         store_f64x8(c + 5 * ld, alpha * c0_5 + beta * load_f64x8(c + 5 * ld));
+        if (columns == 6)
+            return;
         store_f64x8(c + 6 * ld, alpha * c0_6 + beta * load_f64x8(c + 6 * ld));
+        if (columns == 7)
+            return;
         store_f64x8(c + 7 * ld, alpha * c0_7 + beta * load_f64x8(c + 7 * ld));
     } else {
         store_f64x8(c, alpha * c0_0);
+        if (columns == 1)
+            return;
         store_f64x8(c + ld, alpha * c0_1);
+        if (columns == 2)
+            return;
         store_f64x8(c + 2 * ld, alpha * c0_2);
+        if (columns == 3)
+            return;
         store_f64x8(c + 3 * ld, alpha * c0_3);
+        if (columns == 4)
+            return;
         store_f64x8(c + 4 * ld, alpha * c0_4);
+        if (columns == 5)
+            return;
         store_f64x8(c + 5 * ld, alpha * c0_5);
+        if (columns == 6)
+            return;
         store_f64x8(c + 6 * ld, alpha * c0_6);
+        if (columns == 7)
+            return;
         store_f64x8(c + 7 * ld, alpha * c0_7);
     }
 }
@@ -729,6 +813,7 @@ APART void read_down_a(
         store_f64x8(to + 168, x[7]);
     }
     for (; count > 0; count--, t += stride, to += 24) {
+        __builtin_prefetch(row7 + t + 192);
         f64x8 x = {
             ((const stored_a *)(row0 + t))[0],
             ((const stored_a *)(row1 + t))[0],
@@ -836,6 +921,7 @@ APART void read_down_b(
         store_f64x8(to + 56, x[7]);
     }
     for (; count > 0; count--, t += stride, to += 8) {
+        __builtin_prefetch(row7 + t + 192);
         f64x8 x = {
             ((const stored_b *)(row0 + t))[0],
             ((const stored_b *)(row1 + t))[0],
@@ -1123,14 +1209,14 @@ typedef const panel_t *operand;
 
 INLINE void multiply_microtile(
     int64_t rows, int64_t steps, const panel_t *a, const panel_t *b, sum_t *c, int64_t ld,
-    sum_t alpha, sum_t beta, const char *ahead)
+    int64_t columns, sum_t alpha, sum_t beta, const char *ahead)
 {
     if (rows > 16)
-        microkernel_24x8(steps, a, b, c, ld, alpha, beta, ahead);
+        microkernel_24x8(steps, a, b, c, ld, columns, alpha, beta, ahead);
     else if (rows > 8)
-        microkernel_16x8(steps, a, b, c, ld, alpha, beta, ahead);
+        microkernel_16x8(steps, a, b, c, ld, columns, alpha, beta, ahead);
     else
-        microkernel_8x8(steps, a, b, c, ld, alpha, beta, ahead);
+        microkernel_8x8(steps, a, b, c, ld, columns, alpha, beta, ahead);
 }
 
 /* Whether some microkernel has exactly this many rows, or `rows` is more than any has. */
@@ -1139,18 +1225,20 @@ INLINE bool fits_a_kernel(int64_t rows)
     return rows >= MR || rows == 16 || rows == 8;
 }
 
-/* A microtile that sticks out of C goes through the stack. */
+/* A microtile whose last vector sticks out of C goes through the stack. */
 APART void multiply_edge(
-    int64_t rows, int64_t columns, int64_t steps, const panel_t *a, const panel_t *b, sum_t *c,
-    int64_t ld, sum_t alpha, sum_t beta, const char *ahead)
+    int64_t rows, int64_t steps, const panel_t *a, const panel_t *b, sum_t *c,
+    int64_t ld, int64_t columns, sum_t alpha, sum_t beta, const char *ahead)
 {
     _Alignas(64) sum_t whole[NR][MR];
     int64_t length = min(rows, MR);
-    multiply_microtile(rows, steps, a, b, whole[0], MR, alpha, 0, ahead);
+    multiply_microtile(rows, steps, a, b, whole[0], MR, columns, alpha, 0, ahead);
     for (int64_t j = 0; j < min(columns, NR); j++, c += ld) {
         int64_t i = 0;
-        for (; beta == 0 && i + 8 <= length; i += 8)
-            store_f64x8(c + i, load_f64x8(whole[j] + i));
+        for (; i + 8 <= length; i += 8) {
+            f64x8 x = load_f64x8(whole[j] + i);
+            store_f64x8(c + i, beta == 0 ? x : x + beta * load_f64x8(c + i));
+        }
         for (; i < length; i++)
             c[i] = beta == 0 ? whole[j][i] : whole[j][i] + beta * c[i];
     }
@@ -1181,10 +1269,10 @@ static void multiply_tile(
                     continue;
                 const panel_t *x = a + p * a_size, *y = b + q * b_size;
                 sum_t *z = c + q * NR * ld + p * MR;
-                if (clips && (r->n - q * NR < NR || !fits_a_kernel(rows)))
-                    multiply_edge(rows, r->n - q * NR, steps, x, y, z, ld, alpha, beta, ahead);
+                if (clips && !fits_a_kernel(rows))
+                    multiply_edge(rows, steps, x, y, z, ld, r->n - q * NR, alpha, beta, ahead);
                 else
-                    multiply_microtile(rows, steps, x, y, z, ld, alpha, beta, ahead);
+                    multiply_microtile(rows, steps, x, y, z, ld, r->n - q * NR, alpha, beta, ahead);
             }
         }
         a += r->a_panels * a_size;

@@ -314,7 +314,7 @@ static void run_tasks(context *x, task_function *function, int64_t tasks)
 /* 12 accumulators and 3 registers for operands. */
 APART void microkernel_4x6(
     int64_t steps, const panel_t *a, const panel_t *b, sum_t *c, int64_t ld,
-    sum_t alpha, sum_t beta, const char *ahead)
+    int64_t columns, sum_t alpha, sum_t beta, const char *ahead)
 {
     register f64x4 c0_0 __asm__("ymm3") = {0}, c1_0 __asm__("ymm4") = {0};
     register f64x4 c0_1 __asm__("ymm5") = {0}, c1_1 __asm__("ymm6") = {0};
@@ -380,27 +380,47 @@ APART void microkernel_4x6(
     if (beta != 0) {
         store_f64x4(c, alpha * c0_0 + beta * load_f64x4(c));
         store_f64x4(c + 4, alpha * c1_0 + beta * load_f64x4(c + 4));
+        if (columns == 1)
+            return;
         store_f64x4(c + ld, alpha * c0_1 + beta * load_f64x4(c + ld));
         store_f64x4(c + ld + 4, alpha * c1_1 + beta * load_f64x4(c + ld + 4));
+        if (columns == 2)
+            return;
         store_f64x4(c + 2 * ld, alpha * c0_2 + beta * load_f64x4(c + 2 * ld));
         store_f64x4(c + 2 * ld + 4, alpha * c1_2 + beta * load_f64x4(c + 2 * ld + 4));
+        if (columns == 3)
+            return;
         store_f64x4(c + 3 * ld, alpha * c0_3 + beta * load_f64x4(c + 3 * ld));
         store_f64x4(c + 3 * ld + 4, alpha * c1_3 + beta * load_f64x4(c + 3 * ld + 4));
+        if (columns == 4)
+            return;
         store_f64x4(c + 4 * ld, alpha * c0_4 + beta * load_f64x4(c + 4 * ld));
         store_f64x4(c + 4 * ld + 4, alpha * c1_4 + beta * load_f64x4(c + 4 * ld + 4));
+        if (columns == 5)
+            return;
         store_f64x4(c + 5 * ld, alpha * c0_5 + beta * load_f64x4(c + 5 * ld));
         store_f64x4(c + 5 * ld + 4, alpha * c1_5 + beta * load_f64x4(c + 5 * ld + 4));
     } else {
         store_f64x4(c, alpha * c0_0);
         store_f64x4(c + 4, alpha * c1_0);
+        if (columns == 1)
+            return;
         store_f64x4(c + ld, alpha * c0_1);
         store_f64x4(c + ld + 4, alpha * c1_1);
+        if (columns == 2)
+            return;
         store_f64x4(c + 2 * ld, alpha * c0_2);
         store_f64x4(c + 2 * ld + 4, alpha * c1_2);
+        if (columns == 3)
+            return;
         store_f64x4(c + 3 * ld, alpha * c0_3);
         store_f64x4(c + 3 * ld + 4, alpha * c1_3);
+        if (columns == 4)
+            return;
         store_f64x4(c + 4 * ld, alpha * c0_4);
         store_f64x4(c + 4 * ld + 4, alpha * c1_4);
+        if (columns == 5)
+            return;
         store_f64x4(c + 5 * ld, alpha * c0_5);
         store_f64x4(c + 5 * ld + 4, alpha * c1_5);
     }
@@ -409,7 +429,7 @@ APART void microkernel_4x6(
 /* 6 accumulators and 2 registers for operands. */
 APART void microkernel_2x6(
     int64_t steps, const panel_t *a, const panel_t *b, sum_t *c, int64_t ld,
-    sum_t alpha, sum_t beta, const char *ahead)
+    int64_t columns, sum_t alpha, sum_t beta, const char *ahead)
 {
     register f64x4 c0_0 __asm__("ymm2") = {0};
     register f64x4 c0_1 __asm__("ymm3") = {0};
@@ -474,17 +494,37 @@ APART void microkernel_2x6(
 
     if (beta != 0) {
         store_f64x4(c, alpha * c0_0 + beta * load_f64x4(c));
+        if (columns == 1)
+            return;
         store_f64x4(c + ld, alpha * c0_1 + beta * load_f64x4(c + ld));
+        if (columns == 2)
+            return;
         store_f64x4(c + 2 * ld, alpha * c0_2 + beta * load_f64x4(c + 2 * ld));
+        if (columns == 3)
+            return;
         store_f64x4(c + 3 * ld, alpha * c0_3 + beta * load_f64x4(c + 3 * ld));
+        if (columns == 4)
+            return;
         store_f64x4(c + 4 * ld, alpha * c0_4 + beta * load_f64x4(c + 4 * ld));
+        if (columns == 5)
+            return;
         store_f64x4(c + 5 * ld, alpha * c0_5 + beta * load_f64x4(c + 5 * ld));
     } else {
         store_f64x4(c, alpha * c0_0);
+        if (columns == 1)
+            return;
         store_f64x4(c + ld, alpha * c0_1);
+        if (columns == 2)
+            return;
         store_f64x4(c + 2 * ld, alpha * c0_2);
+        if (columns == 3)
+            return;
         store_f64x4(c + 3 * ld, alpha * c0_3);
+        if (columns == 4)
+            return;
         store_f64x4(c + 4 * ld, alpha * c0_4);
+        if (columns == 5)
+            return;
         store_f64x4(c + 5 * ld, alpha * c0_5);
     }
 }
@@ -538,6 +578,7 @@ APART void read_down_a(
         store_f64x4(to + 8, x[1]);
     }
     for (; count > 0; count--, t += stride, to += 8) {
+        __builtin_prefetch(row1 + t + 192);
         f64x4 x = {
             ((const stored_a *)(row0 + t))[0], ((const stored_a *)(row0 + t))[1],
             ((const stored_a *)(row1 + t))[0], ((const stored_a *)(row1 + t))[1],
@@ -616,6 +657,7 @@ APART void read_down_b(
         store_f64x4(to + 12, x[1]);
     }
     for (; count > 0; count--, t += stride, to += 12) {
+        __builtin_prefetch(row1 + t + 192);
         f64x4 x = {
             ((const stored_b *)(row0 + t))[0], ((const stored_b *)(row0 + t))[1],
             ((const stored_b *)(row1 + t))[0], ((const stored_b *)(row1 + t))[1],
@@ -891,12 +933,12 @@ typedef const panel_t *operand;
 
 INLINE void multiply_microtile(
     int64_t rows, int64_t steps, const panel_t *a, const panel_t *b, sum_t *c, int64_t ld,
-    sum_t alpha, sum_t beta, const char *ahead)
+    int64_t columns, sum_t alpha, sum_t beta, const char *ahead)
 {
     if (rows > 2)
-        microkernel_4x6(steps, a, b, c, ld, alpha, beta, ahead);
+        microkernel_4x6(steps, a, b, c, ld, columns, alpha, beta, ahead);
     else
-        microkernel_2x6(steps, a, b, c, ld, alpha, beta, ahead);
+        microkernel_2x6(steps, a, b, c, ld, columns, alpha, beta, ahead);
 }
 
 /* Whether some microkernel has exactly this many rows, or `rows` is more than any has. */
@@ -905,18 +947,20 @@ INLINE bool fits_a_kernel(int64_t rows)
     return rows >= MR || rows == 2;
 }
 
-/* A microtile that sticks out of C goes through the stack. */
+/* A microtile whose last vector sticks out of C goes through the stack. */
 APART void multiply_edge(
-    int64_t rows, int64_t columns, int64_t steps, const panel_t *a, const panel_t *b, sum_t *c,
-    int64_t ld, sum_t alpha, sum_t beta, const char *ahead)
+    int64_t rows, int64_t steps, const panel_t *a, const panel_t *b, sum_t *c,
+    int64_t ld, int64_t columns, sum_t alpha, sum_t beta, const char *ahead)
 {
     _Alignas(64) sum_t whole[NR][MR * 2];
     int64_t length = min(rows, MR) * 2;
-    multiply_microtile(rows, steps, a, b, whole[0], MR * 2, alpha, 0, ahead);
+    multiply_microtile(rows, steps, a, b, whole[0], MR * 2, columns, alpha, 0, ahead);
     for (int64_t j = 0; j < min(columns, NR); j++, c += ld) {
         int64_t i = 0;
-        for (; beta == 0 && i + 4 <= length; i += 4)
-            store_f64x4(c + i, load_f64x4(whole[j] + i));
+        for (; i + 4 <= length; i += 4) {
+            f64x4 x = load_f64x4(whole[j] + i);
+            store_f64x4(c + i, beta == 0 ? x : x + beta * load_f64x4(c + i));
+        }
         for (; i < length; i++)
             c[i] = beta == 0 ? whole[j][i] : whole[j][i] + beta * c[i];
     }
@@ -947,10 +991,10 @@ static void multiply_tile(
                     continue;
                 const panel_t *x = a + p * a_size, *y = b + q * b_size;
                 sum_t *z = c + q * NR * ld + p * MR * 2;
-                if (clips && (r->n - q * NR < NR || !fits_a_kernel(rows)))
-                    multiply_edge(rows, r->n - q * NR, steps, x, y, z, ld, alpha, beta, ahead);
+                if (clips && !fits_a_kernel(rows))
+                    multiply_edge(rows, steps, x, y, z, ld, r->n - q * NR, alpha, beta, ahead);
                 else
-                    multiply_microtile(rows, steps, x, y, z, ld, alpha, beta, ahead);
+                    multiply_microtile(rows, steps, x, y, z, ld, r->n - q * NR, alpha, beta, ahead);
             }
         }
         a += r->a_panels * a_size;

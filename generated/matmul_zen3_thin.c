@@ -303,9 +303,9 @@ static void run_tasks(context *x, task_function *function, int64_t tasks)
 #define SPLAT(r, p) __asm__ volatile("vbroadcastsd %1, %0" : "=v"(r) : "m"(*(p)))
 #define FMA(c, x, y) __asm__ volatile("vfmadd231pd %1, %2, %0" : "+v"(c) : "v"(x), "v"(y))
 
-/* Distances in numbers: between steps of A, between steps of B, and between the `columns` of B. */
+/* Distances in numbers: between steps of A, between steps of B, and between columns of B. */
 typedef struct {
-    int64_t a_step, b_step, b_column, columns;
+    int64_t a_step, b_step, b_column;
     int64_t a_ahead, b_ahead; /* in bytes, to what is worth prefetching */
     int64_t panels;           /* of B, done one after another */
 } strides;
@@ -313,12 +313,12 @@ typedef struct {
 /* 12 accumulators and 4 registers for operands. */
 APART void microkernel_12x4(
     int64_t steps, const panel_t *top, const panel_t *b, sum_t *c, int64_t ld,
-    sum_t alpha, sum_t beta, const strides *by)
+    int64_t columns, sum_t alpha, sum_t beta, const strides *by)
 {
     const panel_t *column0 = b;
-    const panel_t *column1 = b + min(1, by->columns - 1) * by->b_column;
-    const panel_t *column2 = b + min(2, by->columns - 1) * by->b_column;
-    const panel_t *column3 = b + min(3, by->columns - 1) * by->b_column;
+    const panel_t *column1 = b + min(1, columns - 1) * by->b_column;
+    const panel_t *column2 = b + min(2, columns - 1) * by->b_column;
+    const panel_t *column3 = b + min(3, columns - 1) * by->b_column;
     int64_t a_step = by->a_step, b_step = by->b_step, a_ahead = by->a_ahead, b_column = by->b_column;
     const panel_t *soon = (const panel_t *)((const char *)b + by->b_ahead);
 
@@ -343,12 +343,18 @@ APART void microkernel_12x4(
             store_f64x4(c, alpha * c0_0 + beta * load_f64x4(c));
             store_f64x4(c + 4, alpha * c1_0 + beta * load_f64x4(c + 4));
             store_f64x4(c + 8, alpha * c2_0 + beta * load_f64x4(c + 8));
+            if (columns == 1)
+                return;
             store_f64x4(c + ld, alpha * c0_1 + beta * load_f64x4(c + ld));
             store_f64x4(c + ld + 4, alpha * c1_1 + beta * load_f64x4(c + ld + 4));
             store_f64x4(c + ld + 8, alpha * c2_1 + beta * load_f64x4(c + ld + 8));
+            if (columns == 2)
+                return;
             store_f64x4(c + 2 * ld, alpha * c0_2 + beta * load_f64x4(c + 2 * ld));
             store_f64x4(c + 2 * ld + 4, alpha * c1_2 + beta * load_f64x4(c + 2 * ld + 4));
             store_f64x4(c + 2 * ld + 8, alpha * c2_2 + beta * load_f64x4(c + 2 * ld + 8));
+            if (columns == 3)
+                return;
             store_f64x4(c + 3 * ld, alpha * c0_3 + beta * load_f64x4(c + 3 * ld));
             store_f64x4(c + 3 * ld + 4, alpha * c1_3 + beta * load_f64x4(c + 3 * ld + 4));
             store_f64x4(c + 3 * ld + 8, alpha * c2_3 + beta * load_f64x4(c + 3 * ld + 8));
@@ -356,12 +362,18 @@ APART void microkernel_12x4(
             store_f64x4(c, alpha * c0_0);
             store_f64x4(c + 4, alpha * c1_0);
             store_f64x4(c + 8, alpha * c2_0);
+            if (columns == 1)
+                return;
             store_f64x4(c + ld, alpha * c0_1);
             store_f64x4(c + ld + 4, alpha * c1_1);
             store_f64x4(c + ld + 8, alpha * c2_1);
+            if (columns == 2)
+                return;
             store_f64x4(c + 2 * ld, alpha * c0_2);
             store_f64x4(c + 2 * ld + 4, alpha * c1_2);
             store_f64x4(c + 2 * ld + 8, alpha * c2_2);
+            if (columns == 3)
+                return;
             store_f64x4(c + 3 * ld, alpha * c0_3);
             store_f64x4(c + 3 * ld + 4, alpha * c1_3);
             store_f64x4(c + 3 * ld + 8, alpha * c2_3);
@@ -372,12 +384,12 @@ APART void microkernel_12x4(
 /* 8 accumulators and 3 registers for operands. */
 APART void microkernel_8x4(
     int64_t steps, const panel_t *top, const panel_t *b, sum_t *c, int64_t ld,
-    sum_t alpha, sum_t beta, const strides *by)
+    int64_t columns, sum_t alpha, sum_t beta, const strides *by)
 {
     const panel_t *column0 = b;
-    const panel_t *column1 = b + min(1, by->columns - 1) * by->b_column;
-    const panel_t *column2 = b + min(2, by->columns - 1) * by->b_column;
-    const panel_t *column3 = b + min(3, by->columns - 1) * by->b_column;
+    const panel_t *column1 = b + min(1, columns - 1) * by->b_column;
+    const panel_t *column2 = b + min(2, columns - 1) * by->b_column;
+    const panel_t *column3 = b + min(3, columns - 1) * by->b_column;
     int64_t a_step = by->a_step, b_step = by->b_step, a_ahead = by->a_ahead, b_column = by->b_column;
     const panel_t *soon = (const panel_t *)((const char *)b + by->b_ahead);
 
@@ -400,19 +412,31 @@ APART void microkernel_8x4(
         if (beta != 0) {
             store_f64x4(c, alpha * c0_0 + beta * load_f64x4(c));
             store_f64x4(c + 4, alpha * c1_0 + beta * load_f64x4(c + 4));
+            if (columns == 1)
+                return;
             store_f64x4(c + ld, alpha * c0_1 + beta * load_f64x4(c + ld));
             store_f64x4(c + ld + 4, alpha * c1_1 + beta * load_f64x4(c + ld + 4));
+            if (columns == 2)
+                return;
             store_f64x4(c + 2 * ld, alpha * c0_2 + beta * load_f64x4(c + 2 * ld));
             store_f64x4(c + 2 * ld + 4, alpha * c1_2 + beta * load_f64x4(c + 2 * ld + 4));
+            if (columns == 3)
+                return;
             store_f64x4(c + 3 * ld, alpha * c0_3 + beta * load_f64x4(c + 3 * ld));
             store_f64x4(c + 3 * ld + 4, alpha * c1_3 + beta * load_f64x4(c + 3 * ld + 4));
         } else {
             store_f64x4(c, alpha * c0_0);
             store_f64x4(c + 4, alpha * c1_0);
+            if (columns == 1)
+                return;
             store_f64x4(c + ld, alpha * c0_1);
             store_f64x4(c + ld + 4, alpha * c1_1);
+            if (columns == 2)
+                return;
             store_f64x4(c + 2 * ld, alpha * c0_2);
             store_f64x4(c + 2 * ld + 4, alpha * c1_2);
+            if (columns == 3)
+                return;
             store_f64x4(c + 3 * ld, alpha * c0_3);
             store_f64x4(c + 3 * ld + 4, alpha * c1_3);
         }
@@ -422,12 +446,12 @@ APART void microkernel_8x4(
 /* 4 accumulators and 2 registers for operands. */
 APART void microkernel_4x4(
     int64_t steps, const panel_t *top, const panel_t *b, sum_t *c, int64_t ld,
-    sum_t alpha, sum_t beta, const strides *by)
+    int64_t columns, sum_t alpha, sum_t beta, const strides *by)
 {
     const panel_t *column0 = b;
-    const panel_t *column1 = b + min(1, by->columns - 1) * by->b_column;
-    const panel_t *column2 = b + min(2, by->columns - 1) * by->b_column;
-    const panel_t *column3 = b + min(3, by->columns - 1) * by->b_column;
+    const panel_t *column1 = b + min(1, columns - 1) * by->b_column;
+    const panel_t *column2 = b + min(2, columns - 1) * by->b_column;
+    const panel_t *column3 = b + min(3, columns - 1) * by->b_column;
     int64_t a_step = by->a_step, b_step = by->b_step, a_ahead = by->a_ahead, b_column = by->b_column;
     const panel_t *soon = (const panel_t *)((const char *)b + by->b_ahead);
 
@@ -449,13 +473,25 @@ APART void microkernel_4x4(
         }
         if (beta != 0) {
             store_f64x4(c, alpha * c0_0 + beta * load_f64x4(c));
+            if (columns == 1)
+                return;
             store_f64x4(c + ld, alpha * c0_1 + beta * load_f64x4(c + ld));
+            if (columns == 2)
+                return;
             store_f64x4(c + 2 * ld, alpha * c0_2 + beta * load_f64x4(c + 2 * ld));
+            if (columns == 3)
+                return;
             store_f64x4(c + 3 * ld, alpha * c0_3 + beta * load_f64x4(c + 3 * ld));
         } else {
             store_f64x4(c, alpha * c0_0);
+            if (columns == 1)
+                return;
             store_f64x4(c + ld, alpha * c0_1);
+            if (columns == 2)
+                return;
             store_f64x4(c + 2 * ld, alpha * c0_2);
+            if (columns == 3)
+                return;
             store_f64x4(c + 3 * ld, alpha * c0_3);
         }
     }
@@ -518,6 +554,7 @@ APART void read_down_a(
         store_f64x4(to + 36, x[3]);
     }
     for (; count > 0; count--, t += stride, to += 12) {
+        __builtin_prefetch(row3 + t + 192);
         f64x4 x = {
             ((const stored_a *)(row0 + t))[0],
             ((const stored_a *)(row1 + t))[0],
@@ -603,6 +640,7 @@ APART void read_down_b(
         store_f64x4(to + 12, x[3]);
     }
     for (; count > 0; count--, t += stride, to += 4) {
+        __builtin_prefetch(row3 + t + 192);
         f64x4 x = {
             ((const stored_b *)(row0 + t))[0],
             ((const stored_b *)(row1 + t))[0],
@@ -881,14 +919,14 @@ typedef struct {
 
 INLINE void multiply_microtile(
     int64_t rows, int64_t steps, const panel_t *a, const panel_t *b, sum_t *c, int64_t ld,
-    sum_t alpha, sum_t beta, const strides *by)
+    int64_t columns, sum_t alpha, sum_t beta, const strides *by)
 {
     if (rows > 8)
-        microkernel_12x4(steps, a, b, c, ld, alpha, beta, by);
+        microkernel_12x4(steps, a, b, c, ld, columns, alpha, beta, by);
     else if (rows > 4)
-        microkernel_8x4(steps, a, b, c, ld, alpha, beta, by);
+        microkernel_8x4(steps, a, b, c, ld, columns, alpha, beta, by);
     else
-        microkernel_4x4(steps, a, b, c, ld, alpha, beta, by);
+        microkernel_4x4(steps, a, b, c, ld, columns, alpha, beta, by);
 }
 
 /* Whether some microkernel has exactly this many rows, or `rows` is more than any has. */
@@ -897,18 +935,20 @@ INLINE bool fits_a_kernel(int64_t rows)
     return rows >= MR || rows == 8 || rows == 4;
 }
 
-/* A microtile that sticks out of C goes through the stack. */
+/* A microtile whose last vector sticks out of C goes through the stack. */
 APART void multiply_edge(
-    int64_t rows, int64_t columns, int64_t steps, const panel_t *a, const panel_t *b, sum_t *c,
-    int64_t ld, sum_t alpha, sum_t beta, const strides *by)
+    int64_t rows, int64_t steps, const panel_t *a, const panel_t *b, sum_t *c,
+    int64_t ld, int64_t columns, sum_t alpha, sum_t beta, const strides *by)
 {
     _Alignas(64) sum_t whole[NR][MR];
     int64_t length = min(rows, MR);
-    multiply_microtile(rows, steps, a, b, whole[0], MR, alpha, 0, by);
+    multiply_microtile(rows, steps, a, b, whole[0], MR, columns, alpha, 0, by);
     for (int64_t j = 0; j < min(columns, NR); j++, c += ld) {
         int64_t i = 0;
-        for (; beta == 0 && i + 4 <= length; i += 4)
-            store_f64x4(c + i, load_f64x4(whole[j] + i));
+        for (; i + 4 <= length; i += 4) {
+            f64x4 x = load_f64x4(whole[j] + i);
+            store_f64x4(c + i, beta == 0 ? x : x + beta * load_f64x4(c + i));
+        }
         for (; i < length; i++)
             c[i] = beta == 0 ? whole[j][i] : whole[j][i] + beta * c[i];
     }
@@ -932,7 +972,7 @@ static void multiply_tile(
                 int64_t rows = rows_needed(r, q) - p * MR, columns = r->n - q * NR;
                 if (rows <= 0)
                     continue;
-                strides by = {12, 4, 1, columns, a.ahead, b.ahead, 1};
+                strides by = {12, 4, 1, a.ahead, b.ahead, 1};
                 const panel_t *x, *y;
                 if (!a.in_place)
                     x = a.first + a_block * r->a_panels + p * panel_size(steps, 12);
@@ -945,16 +985,16 @@ static void multiply_tile(
                 else
                     y = b.first + q * NR * (by.b_column = b.row) + t * (by.b_step = b.step);
                 sum_t *z = c + q * NR * ld + p * MR;
-                int64_t spare = !clips ? 0 : fits_a_kernel(rows) ? columns - NR : columns - overrun;
+                int64_t spare = !clips ? 0 : fits_a_kernel(rows) ? max(0, columns - NR) : columns - overrun;
                 if (spare < 0) {
-                    multiply_edge(rows, columns, steps, x, y, z, ld, alpha, beta, &by);
+                    multiply_edge(rows, steps, x, y, z, ld, columns, alpha, beta, &by);
                     continue;
                 }
                 if (b.in_place && hold_a) {
                     by.panels += spare / NR;
                     inner += spare / NR;
                 }
-                multiply_microtile(rows, steps, x, y, z, ld, alpha, beta, &by);
+                multiply_microtile(rows, steps, x, y, z, ld, columns, alpha, beta, &by);
             }
         }
     }

@@ -308,7 +308,7 @@ static void run_tasks(context *x, task_function *function, int64_t tasks)
 /* 24 accumulators and 4 registers for operands. */
 APART void microkernel_12x8(
     int64_t steps, const panel_t *a, const panel_t *b, sum_t *c, int64_t ld,
-    sum_t alpha, sum_t beta, const char *ahead)
+    int64_t columns, sum_t alpha, sum_t beta, const char *ahead)
 {
     register f32x4 c0_0 = {0}, c1_0 = {0}, c2_0 = {0};
     register f32x4 c0_1 = {0}, c1_1 = {0}, c2_1 = {0};
@@ -380,24 +380,38 @@ APART void microkernel_12x8(
         store_f32x4(c, alpha * c0_0 + beta * load_f32x4(c));
         store_f32x4(c + 4, alpha * c1_0 + beta * load_f32x4(c + 4));
         store_f32x4(c + 8, alpha * c2_0 + beta * load_f32x4(c + 8));
+        if (columns == 1)
+            return;
         store_f32x4(c + ld, alpha * c0_1 + beta * load_f32x4(c + ld));
         store_f32x4(c + ld + 4, alpha * c1_1 + beta * load_f32x4(c + ld + 4));
         store_f32x4(c + ld + 8, alpha * c2_1 + beta * load_f32x4(c + ld + 8));
+        if (columns == 2)
+            return;
         store_f32x4(c + 2 * ld, alpha * c0_2 + beta * load_f32x4(c + 2 * ld));
         store_f32x4(c + 2 * ld + 4, alpha * c1_2 + beta * load_f32x4(c + 2 * ld + 4));
         store_f32x4(c + 2 * ld + 8, alpha * c2_2 + beta * load_f32x4(c + 2 * ld + 8));
+        if (columns == 3)
+            return;
         store_f32x4(c + 3 * ld, alpha * c0_3 + beta * load_f32x4(c + 3 * ld));
         store_f32x4(c + 3 * ld + 4, alpha * c1_3 + beta * load_f32x4(c + 3 * ld + 4));
         store_f32x4(c + 3 * ld + 8, alpha * c2_3 + beta * load_f32x4(c + 3 * ld + 8));
+        if (columns == 4)
+            return;
         store_f32x4(c + 4 * ld, alpha * c0_4 + beta * load_f32x4(c + 4 * ld));
         store_f32x4(c + 4 * ld + 4, alpha * c1_4 + beta * load_f32x4(c + 4 * ld + 4));
         store_f32x4(c + 4 * ld + 8, alpha * c2_4 + beta * load_f32x4(c + 4 * ld + 8));
+        if (columns == 5)
+            return;
         store_f32x4(c + 5 * ld, alpha * c0_5 + beta * load_f32x4(c + 5 * ld));
         store_f32x4(c + 5 * ld + 4, alpha * c1_5 + beta * load_f32x4(c + 5 * ld + 4));
         store_f32x4(c + 5 * ld + 8, alpha * c2_5 + beta * load_f32x4(c + 5 * ld + 8));
+        if (columns == 6)
+            return;
         store_f32x4(c + 6 * ld, alpha * c0_6 + beta * load_f32x4(c + 6 * ld));
         store_f32x4(c + 6 * ld + 4, alpha * c1_6 + beta * load_f32x4(c + 6 * ld + 4));
         store_f32x4(c + 6 * ld + 8, alpha * c2_6 + beta * load_f32x4(c + 6 * ld + 8));
+        if (columns == 7)
+            return;
         store_f32x4(c + 7 * ld, alpha * c0_7 + beta * load_f32x4(c + 7 * ld));
         store_f32x4(c + 7 * ld + 4, alpha * c1_7 + beta * load_f32x4(c + 7 * ld + 4));
         store_f32x4(c + 7 * ld + 8, alpha * c2_7 + beta * load_f32x4(c + 7 * ld + 8));
@@ -405,24 +419,38 @@ APART void microkernel_12x8(
         store_f32x4(c, alpha * c0_0);
         store_f32x4(c + 4, alpha * c1_0);
         store_f32x4(c + 8, alpha * c2_0);
+        if (columns == 1)
+            return;
         store_f32x4(c + ld, alpha * c0_1);
         store_f32x4(c + ld + 4, alpha * c1_1);
         store_f32x4(c + ld + 8, alpha * c2_1);
+        if (columns == 2)
+            return;
         store_f32x4(c + 2 * ld, alpha * c0_2);
         store_f32x4(c + 2 * ld + 4, alpha * c1_2);
         store_f32x4(c + 2 * ld + 8, alpha * c2_2);
+        if (columns == 3)
+            return;
         store_f32x4(c + 3 * ld, alpha * c0_3);
         store_f32x4(c + 3 * ld + 4, alpha * c1_3);
         store_f32x4(c + 3 * ld + 8, alpha * c2_3);
+        if (columns == 4)
+            return;
         store_f32x4(c + 4 * ld, alpha * c0_4);
         store_f32x4(c + 4 * ld + 4, alpha * c1_4);
         store_f32x4(c + 4 * ld + 8, alpha * c2_4);
+        if (columns == 5)
+            return;
         store_f32x4(c + 5 * ld, alpha * c0_5);
         store_f32x4(c + 5 * ld + 4, alpha * c1_5);
         store_f32x4(c + 5 * ld + 8, alpha * c2_5);
+        if (columns == 6)
+            return;
         store_f32x4(c + 6 * ld, alpha * c0_6);
         store_f32x4(c + 6 * ld + 4, alpha * c1_6);
         store_f32x4(c + 6 * ld + 8, alpha * c2_6);
+        if (columns == 7)
+            return;
         store_f32x4(c + 7 * ld, alpha * c0_7);
         store_f32x4(c + 7 * ld + 4, alpha * c1_7);
         store_f32x4(c + 7 * ld + 8, alpha * c2_7);
@@ -432,7 +460,7 @@ APART void microkernel_12x8(
 /* 16 accumulators and 3 registers for operands. */
 APART void microkernel_8x8(
     int64_t steps, const panel_t *a, const panel_t *b, sum_t *c, int64_t ld,
-    sum_t alpha, sum_t beta, const char *ahead)
+    int64_t columns, sum_t alpha, sum_t beta, const char *ahead)
 {
     register f32x4 c0_0 = {0}, c1_0 = {0};
     register f32x4 c0_1 = {0}, c1_1 = {0};
@@ -503,35 +531,63 @@ APART void microkernel_8x8(
     if (beta != 0) {
         store_f32x4(c, alpha * c0_0 + beta * load_f32x4(c));
         store_f32x4(c + 4, alpha * c1_0 + beta * load_f32x4(c + 4));
+        if (columns == 1)
+            return;
         store_f32x4(c + ld, alpha * c0_1 + beta * load_f32x4(c + ld));
         store_f32x4(c + ld + 4, alpha * c1_1 + beta * load_f32x4(c + ld + 4));
+        if (columns == 2)
+            return;
         store_f32x4(c + 2 * ld, alpha * c0_2 + beta * load_f32x4(c + 2 * ld));
         store_f32x4(c + 2 * ld + 4, alpha * c1_2 + beta * load_f32x4(c + 2 * ld + 4));
+        if (columns == 3)
+            return;
         store_f32x4(c + 3 * ld, alpha * c0_3 + beta * load_f32x4(c + 3 * ld));
         store_f32x4(c + 3 * ld + 4, alpha * c1_3 + beta * load_f32x4(c + 3 * ld + 4));
+        if (columns == 4)
+            return;
         store_f32x4(c + 4 * ld, alpha * c0_4 + beta * load_f32x4(c + 4 * ld));
         store_f32x4(c + 4 * ld + 4, alpha * c1_4 + beta * load_f32x4(c + 4 * ld + 4));
+        if (columns == 5)
+            return;
         store_f32x4(c + 5 * ld, alpha * c0_5 + beta * load_f32x4(c + 5 * ld));
         store_f32x4(c + 5 * ld + 4, alpha * c1_5 + beta * load_f32x4(c + 5 * ld + 4));
+        if (columns == 6)
+            return;
         store_f32x4(c + 6 * ld, alpha * c0_6 + beta * load_f32x4(c + 6 * ld));
         store_f32x4(c + 6 * ld + 4, alpha * c1_6 + beta * load_f32x4(c + 6 * ld + 4));
+        if (columns == 7)
+            return;
         store_f32x4(c + 7 * ld, alpha * c0_7 + beta * load_f32x4(c + 7 * ld));
         store_f32x4(c + 7 * ld + 4, alpha * c1_7 + beta * load_f32x4(c + 7 * ld + 4));
     } else {
         store_f32x4(c, alpha * c0_0);
         store_f32x4(c + 4, alpha * c1_0);
+        if (columns == 1)
+            return;
         store_f32x4(c + ld, alpha * c0_1);
         store_f32x4(c + ld + 4, alpha * c1_1);
+        if (columns == 2)
+            return;
         store_f32x4(c + 2 * ld, alpha * c0_2);
         store_f32x4(c + 2 * ld + 4, alpha * c1_2);
+        if (columns == 3)
+            return;
         store_f32x4(c + 3 * ld, alpha * c0_3);
         store_f32x4(c + 3 * ld + 4, alpha * c1_3);
+        if (columns == 4)
+            return;
         store_f32x4(c + 4 * ld, alpha * c0_4);
         store_f32x4(c + 4 * ld + 4, alpha * c1_4);
+        if (columns == 5)
+            return;
         store_f32x4(c + 5 * ld, alpha * c0_5);
         store_f32x4(c + 5 * ld + 4, alpha * c1_5);
+        if (columns == 6)
+            return;
         store_f32x4(c + 6 * ld, alpha * c0_6);
         store_f32x4(c + 6 * ld + 4, alpha * c1_6);
+        if (columns == 7)
+            return;
         store_f32x4(c + 7 * ld, alpha * c0_7);
         store_f32x4(c + 7 * ld + 4, alpha * c1_7);
     }
@@ -540,7 +596,7 @@ APART void microkernel_8x8(
 /* 8 accumulators and 2 registers for operands. */
 APART void microkernel_4x8(
     int64_t steps, const panel_t *a, const panel_t *b, sum_t *c, int64_t ld,
-    sum_t alpha, sum_t beta, const char *ahead)
+    int64_t columns, sum_t alpha, sum_t beta, const char *ahead)
 {
     register f32x4 c0_0 = {0};
     register f32x4 c0_1 = {0};
@@ -610,21 +666,49 @@ APART void microkernel_4x8(
 
     if (beta != 0) {
         store_f32x4(c, alpha * c0_0 + beta * load_f32x4(c));
+        if (columns == 1)
+            return;
         store_f32x4(c + ld, alpha * c0_1 + beta * load_f32x4(c + ld));
+        if (columns == 2)
+            return;
         store_f32x4(c + 2 * ld, alpha * c0_2 + beta * load_f32x4(c + 2 * ld));
+        if (columns == 3)
+            return;
         store_f32x4(c + 3 * ld, alpha * c0_3 + beta * load_f32x4(c + 3 * ld));
+        if (columns == 4)
+            return;
         store_f32x4(c + 4 * ld, alpha * c0_4 + beta * load_f32x4(c + 4 * ld));
+        if (columns == 5)
+            return;
         store_f32x4(c + 5 * ld, alpha * c0_5 + beta * load_f32x4(c + 5 * ld));
+        if (columns == 6)
+            return;
         store_f32x4(c + 6 * ld, alpha * c0_6 + beta * load_f32x4(c + 6 * ld));
+        if (columns == 7)
+            return;
         store_f32x4(c + 7 * ld, alpha * c0_7 + beta * load_f32x4(c + 7 * ld));
     } else {
         store_f32x4(c, alpha * c0_0);
+        if (columns == 1)
+            return;
         store_f32x4(c + ld, alpha * c0_1);
+        if (columns == 2)
+            return;
         store_f32x4(c + 2 * ld, alpha * c0_2);
+        if (columns == 3)
+            return;
         store_f32x4(c + 3 * ld, alpha * c0_3);
+        if (columns == 4)
+            return;
         store_f32x4(c + 4 * ld, alpha * c0_4);
+        if (columns == 5)
+            return;
         store_f32x4(c + 5 * ld, alpha * c0_5);
+        if (columns == 6)
+            return;
         store_f32x4(c + 6 * ld, alpha * c0_6);
+        if (columns == 7)
+            return;
         store_f32x4(c + 7 * ld, alpha * c0_7);
     }
 }
@@ -685,6 +769,7 @@ APART void read_down_a(
         store_f32x4(to + 36, x[3]);
     }
     for (; count > 0; count--, t += stride, to += 12) {
+        __builtin_prefetch(row3 + t + 192);
         f32x4 x = {
             ((const stored_a *)(row0 + t))[0],
             ((const stored_a *)(row1 + t))[0],
@@ -770,6 +855,7 @@ APART void read_down_b(
         store_f32x4(to + 24, x[3]);
     }
     for (; count > 0; count--, t += stride, to += 8) {
+        __builtin_prefetch(row3 + t + 192);
         f32x4 x = {
             ((const stored_b *)(row0 + t))[0],
             ((const stored_b *)(row1 + t))[0],
@@ -1041,14 +1127,14 @@ typedef const panel_t *operand;
 
 INLINE void multiply_microtile(
     int64_t rows, int64_t steps, const panel_t *a, const panel_t *b, sum_t *c, int64_t ld,
-    sum_t alpha, sum_t beta, const char *ahead)
+    int64_t columns, sum_t alpha, sum_t beta, const char *ahead)
 {
     if (rows > 8)
-        microkernel_12x8(steps, a, b, c, ld, alpha, beta, ahead);
+        microkernel_12x8(steps, a, b, c, ld, columns, alpha, beta, ahead);
     else if (rows > 4)
-        microkernel_8x8(steps, a, b, c, ld, alpha, beta, ahead);
+        microkernel_8x8(steps, a, b, c, ld, columns, alpha, beta, ahead);
     else
-        microkernel_4x8(steps, a, b, c, ld, alpha, beta, ahead);
+        microkernel_4x8(steps, a, b, c, ld, columns, alpha, beta, ahead);
 }
 
 /* Whether some microkernel has exactly this many rows, or `rows` is more than any has. */
@@ -1057,18 +1143,20 @@ INLINE bool fits_a_kernel(int64_t rows)
     return rows >= MR || rows == 8 || rows == 4;
 }
 
-/* A microtile that sticks out of C goes through the stack. */
+/* A microtile whose last vector sticks out of C goes through the stack. */
 APART void multiply_edge(
-    int64_t rows, int64_t columns, int64_t steps, const panel_t *a, const panel_t *b, sum_t *c,
-    int64_t ld, sum_t alpha, sum_t beta, const char *ahead)
+    int64_t rows, int64_t steps, const panel_t *a, const panel_t *b, sum_t *c,
+    int64_t ld, int64_t columns, sum_t alpha, sum_t beta, const char *ahead)
 {
     _Alignas(64) sum_t whole[NR][MR];
     int64_t length = min(rows, MR);
-    multiply_microtile(rows, steps, a, b, whole[0], MR, alpha, 0, ahead);
+    multiply_microtile(rows, steps, a, b, whole[0], MR, columns, alpha, 0, ahead);
     for (int64_t j = 0; j < min(columns, NR); j++, c += ld) {
         int64_t i = 0;
-        for (; beta == 0 && i + 4 <= length; i += 4)
-            store_f32x4(c + i, load_f32x4(whole[j] + i));
+        for (; i + 4 <= length; i += 4) {
+            f32x4 x = load_f32x4(whole[j] + i);
+            store_f32x4(c + i, beta == 0 ? x : x + beta * load_f32x4(c + i));
+        }
         for (; i < length; i++)
             c[i] = beta == 0 ? whole[j][i] : whole[j][i] + beta * c[i];
     }
@@ -1099,10 +1187,10 @@ static void multiply_tile(
                     continue;
                 const panel_t *x = a + p * a_size, *y = b + q * b_size;
                 sum_t *z = c + q * NR * ld + p * MR;
-                if (clips && (r->n - q * NR < NR || !fits_a_kernel(rows)))
-                    multiply_edge(rows, r->n - q * NR, steps, x, y, z, ld, alpha, beta, ahead);
+                if (clips && !fits_a_kernel(rows))
+                    multiply_edge(rows, steps, x, y, z, ld, r->n - q * NR, alpha, beta, ahead);
                 else
-                    multiply_microtile(rows, steps, x, y, z, ld, alpha, beta, ahead);
+                    multiply_microtile(rows, steps, x, y, z, ld, r->n - q * NR, alpha, beta, ahead);
             }
         }
         a += r->a_panels * a_size;

@@ -44,16 +44,17 @@ def result(shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType) -> Op
 
 
 def is_masked(operand: Any) -> bool:
-    # The first test spares plain arrays the import of numpy.ma.
-    return type(operand) is not np.ndarray and hasattr(operand, "mask") and np.ma.isMA(operand)
+    # The first test spares other operands the import of numpy.ma.
+    return hasattr(operand, "mask") and np.ma.isMA(operand)
 
 
 def refuse_masks(*operands: Any) -> None:
-    if any(map(is_masked, operands)):
-        raise TypeError(
-            "a product has no meaning for masked entries. "
-            "Choose their value first, as with array.filled(0)."
-        )
+    for operand in operands:
+        if type(operand) is not np.ndarray and is_masked(operand):
+            raise TypeError(
+                "a product has no meaning for masked entries. "
+                "Choose their value first, as with array.filled(0)."
+            )
 
 
 def check_out(out: Any, shape: tuple[int, ...], name: str = "out") -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cache
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -105,6 +106,7 @@ def factors(alpha: complex, beta: complex) -> dict[str, tuple[float, float]]:
 OVERWRITE = MappingProxyType(factors(1, 0))
 
 
+@cache
 def result_type(*dtypes: DType) -> DType | None:
     """NumPy's type for the product, or None if no kernel serves it and NumPy takes the call."""
     if not all(map(arrays.storage, dtypes)):

@@ -183,24 +183,32 @@ def _factors(
     alpha: Any, beta: Any, c: Array | None, *dtypes: DType
 ) -> tuple[complex, complex, DType]:
     """The factors as Python numbers, and the type of the arithmetic."""
-    for name, value in (("alpha", alpha), ("beta", beta)):
-        if np.ndim(value) or np.asarray(value).dtype.kind not in "biufc":
-            raise TypeError(f"{name} must be one number, not {value!r:.60}")
-    alpha, beta = (np.asarray(value).item() for value in (alpha, beta))
-    alpha, beta = (value if value.imag else value.real for value in (alpha, beta))
+    alpha, beta = _number(alpha, "alpha"), _number(beta, "beta")
     if c is None and beta:
         raise ValueError("beta is not zero, so c is needed")
     if c is not None and not isinstance(c, np.ndarray):
         raise TypeError(f"c must be a NumPy array, not {type(c).__name__}")
-    dtype = np.result_type(*dtypes, *([] if c is None else [c.dtype]))
-    for value in (alpha, beta):
-        if isinstance(value, complex):
-            dtype = np.result_type(dtype, np.complex64)
-        elif dtype.kind in "biu" and isinstance(value, float):
-            dtype = np.dtype(np.float64)
-    if c is not None and not np.can_cast(dtype, c.dtype, "same_kind"):
-        raise TypeError(f"c has type {c.dtype}, which cannot hold a {dtype} result")
-    return alpha, beta, dtype
+    return alpha, beta, _arithmetic(dtypes, None if c is None else c.dtype, type(alpha), type(beta))
+
+
+def _number(value: Any, name: str) -> Any:
+    if type(value) not in (int, float):
+        if np.ndim(value) or np.asarray(value).dtype.kind not in "biufc":
+            raise TypeError(f"{name} must be one number, not {value!r:.60}")
+        value = np.asarray(value).item()
+    return value if value.imag else value.real
+
+
+@lru_cache(maxsize=256)
+def _arithmetic(operands: tuple[DType, ...], c: DType | None, *factors: type) -> DType:
+    dtype = np.result_type(*operands, *([] if c is None else [c]))
+    if complex in factors:
+        dtype = np.result_type(dtype, np.complex64)
+    elif float in factors and dtype.kind in "biu":
+        dtype = np.dtype(np.float64)
+    if c is not None and not np.can_cast(dtype, c, "same_kind"):
+        raise TypeError(f"c has type {c}, which cannot hold a {dtype} result")
+    return dtype
 
 
 def _blend_by_numpy(

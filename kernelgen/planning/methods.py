@@ -8,7 +8,7 @@ from kernelgen.errors import PlanError
 from kernelgen.planning import cost, microtile, placement, products
 from kernelgen.planning.problem import IntegerRange, Problem
 from kernelgen.planning.schedule import Method
-from kernelgen.planning.sizes import ceil_div
+from kernelgen.planning.sizes import ceil_div, round_up
 from kernelgen.settings import Settings
 from kernelgen.spec import Kernel, Product, Step, StepKind
 from kernelgen.target.isa import Dot
@@ -135,7 +135,8 @@ def _fitting_step(problem: Problem, settings: Settings, steps: list[Step]) -> St
     """Each microtile costs a compile, so the usual one stands unless another is clearly faster."""
 
     def cycles(step: Step) -> float:
-        packing = (max(problem.m, step.rows) + max(problem.n, step.columns)) / step.lanes
+        rows = round_up(problem.m, step.rows) * (3 if problem.measures else 1)
+        packing = (rows + round_up(problem.n, step.columns)) / step.lanes
         calls = ceil_div(problem.m, step.rows) * ceil_div(problem.n, step.columns)
         edges = ceil_div(problem.n, step.columns) * bool(
             problem.m > step.rows and problem.m % step.lanes
