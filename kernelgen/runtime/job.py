@@ -54,13 +54,15 @@ class Job:
         kernel = kernels.load(plan.kernel)
         self._run = kernel.run
         self._from_buffer = ffi.from_buffer
+        # The job only points to it, and threads that race may each have been given their own.
+        self._products = _product_table(plan.products)
         self._job = ffi.new(
             "kg_job *",
             {
                 **{name: _view(getattr(problem, name).view) for name in "abc"},
                 **vars(plan.schedule),
                 "products": len(plan.products),
-                "product": _product_table(plan.products),
+                "product": self._products,
                 "triangle": problem.triangle,
                 **fields,
             },
