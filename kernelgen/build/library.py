@@ -1,14 +1,14 @@
 """Building a shared library through the cache, and loading it. The only user of cffi."""
 
 import os
+import runpy
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import _cffi_backend  # noqa: F401  (threadpoolctl looks for it, and cffi would load it late)
-import cffi
+import _cffi_backend
 
 from kernelgen.build import cache, compiler
 from kernelgen.errors import BuildError
@@ -17,34 +17,34 @@ from kernelgen.target.isa import Isa
 
 _SOURCE = "kernel.c"
 
-LOADING = threading.RLock()  # threads that want the same library wait for one build
-
-# A fork waits for these. The child would inherit them held, with modules half imported and the
-# compiler's pipe open.
-_locks: list[Any] = [LOADING]
-
-
-def _hold() -> None:
-    for lock in _locks:
-        lock.acquire()
+# Threads that want the same library wait for one build. A fork waits for it too: the child would
+# inherit modules half imported, and would hold the compiler's pipe open.
+LOADING = threading.RLock()
+os.register_at_fork(
+    before=LOADING.acquire, after_in_parent=LOADING.release, after_in_child=LOADING.release
+)
 
 
-def _release() -> None:
-    for lock in _locks[::-1]:
-        lock.release()
+def _types(declarations: str) -> Any:
+    """cffi's tables for these declarations, cached because parsing C slows every start."""
 
+    def make(folder: Path) -> None:
+        import cffi.recompiler
 
-os.register_at_fork(before=_hold, after_in_parent=_release, after_in_child=_release)
+        parsed = cffi.FFI()
+        parsed.cdef(declarations)
+        cffi.recompiler.make_py_source(parsed, "types", str(folder / "types.py"))
+
+    key = _cffi_backend.__version__ + declarations
+    with cache.fetch("types", key, "types.py", make) as path:
+        return runpy.run_path(str(path))["ffi"]
 
 
 class Interface:
     """C declarations, parsed once, and the libraries that implement them."""
 
     def __init__(self, declarations: str) -> None:
-        with LOADING:
-            self.ffi: Any = cffi.FFI()
-            self.ffi.cdef(declarations)
-            _locks.append(self.ffi._lock)
+        self.ffi = _types(declarations)
         self._libraries: dict[str, Any] = {}
 
     def load(

@@ -8,7 +8,7 @@ import threadpoolctl
 
 from kernelgen import settings
 from kernelgen.build.library import LOADING, Interface
-from kernelgen.emit import environment, unit
+from kernelgen.emit import environment, ranks, unit
 from kernelgen.errors import BuildError
 from kernelgen.spec import Kernel
 from kernelgen.target import host
@@ -17,7 +17,9 @@ from kernelgen.target.isa import ISAS
 
 @cache
 def _declared() -> Interface:
-    return Interface(f"{unit.abi()}\nextern kg_kernel {unit.SYMBOL};\nkg_team kg_pool_run;")
+    hook = (environment.TEMPLATES / "hooks" / "hook.h").read_text(encoding="utf-8")
+    symbols = f"extern kg_kernel {unit.SYMBOL};\nkg_team kg_pool_run;"
+    return Interface("\n".join((unit.abi(), hook, ranks.declarations(), symbols)))
 
 
 @cache

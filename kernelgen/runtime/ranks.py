@@ -1,6 +1,5 @@
 """Loading and launching the kernels that sort rows or work on sorted ones."""
 
-import threading
 from functools import cache
 from typing import Any
 
@@ -16,21 +15,11 @@ from kernelgen.target.isa import ISAS
 
 THREAD_CYCLES = 200e3  # less work than this does not repay waking a thread
 
-# Declaring the types twice is an error, and `cache` alone lets two threads do so.
-_DECLARING = threading.Lock()
-
-
-@cache
-def _declare() -> None:
-    kernels.interface().ffi.cdef(ranks.declarations())
-
 
 @cache
 def _load(kernel: RankKernel, isa_name: str, profile_name: str) -> Any:
     isa = ISAS[isa_name]
     host.require_features(profile_name, isa)
-    with _DECLARING:
-        _declare()
     key = repr((kernel, isa, environment.fingerprint()))
     library = kernels.interface().load(
         f"{kernel.name}_{isa.name}", key, lambda: ranks.source(kernel, isa), isa, ranks.FLAGS

@@ -37,7 +37,7 @@ def test_sixteen_processes_share_one_cold_cache(cold, tmp_path):
     """
     racers = [processes.start(script) for _ in range(16)]
     assert [processes.finish(racer) for racer in racers] == [""] * 16
-    assert len(cache.entries()) == len(os.listdir(cold)) == 2  # the kernel and the pool
+    assert len(cache.entries()) == len(os.listdir(cold)) == 3  # the kernel, the pool, the types
 
 
 def test_a_build_killed_midway_leaves_the_cache_usable(cold, tmp_path, monkeypatch):

@@ -1,11 +1,9 @@
 """Where a sweep's blocks go, and the launch of the kernel that takes them there."""
 
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernelgen.emit.environment import TEMPLATES
 from kernelgen.ops import standardised
 from kernelgen.ops.correlation.panels import Panel
 from kernelgen.ops.correlation.transform import Program
@@ -16,13 +14,6 @@ from kernelgen.runtime.statistics import Statistics
 from kernelgen.settings import Settings
 
 Fields = dict[str, Any]
-
-
-@cache
-def _ffi() -> Any:
-    ffi = kernels.interface().ffi
-    ffi.cdef((TEMPLATES / "hooks" / "hook.h").read_text(encoding="utf-8"), override=True)
-    return ffi
 
 
 def _addresses(fields: Fields) -> Fields:
@@ -75,7 +66,9 @@ class Block(NamedTuple):
         call = dict(call or {})
         if fields or output.fields:
             sizes = {"observations": k, "words": -(-k // 128) * 2, "least_count": self.least_count}
-            call["hook"] = _ffi().new("kg_hook *", sizes | _addresses(output.fields | fields))
+            call["hook"] = kernels.interface().ffi.new(
+                "kg_hook *", sizes | _addresses(output.fields | fields)
+            )
         place = output.place
         place = place._replace(c_i=place.c_i + self.a.start, c_j=place.c_j + self.b.start)
         standardised.multiply(
