@@ -110,7 +110,11 @@ def _real_steps(problem: Problem, settings: Settings, reuses_a: bool = False) ->
                 raise
             return [microtile.forced(profile, "fma", problem.arithmetic, settings.microtile)]
     if entry and entry.winograd == pairs:
-        return [microtile.forced(profile, kind, problem.arithmetic, entry.microtile)]
+        try:
+            return [microtile.forced(profile, kind, problem.arithmetic, entry.microtile)]
+        except PlanError as error:
+            source = profile.origin or f"profile {profile.name}"
+            raise PlanError(f"{source}: the tuned {error} Correct or remove its tuning.") from None
 
     def legal(kind: StepKind) -> Iterator[Step]:
         steps = microtile.candidates(profile, kind, problem.arithmetic)

@@ -177,7 +177,7 @@ def test_an_absurd_profile_gives_a_plan_or_says_what_is_wrong(profile, shape):
         plan = kg.plan("corr", shape=shape, profile=profile, threads=2)
     except PlanError as error:
         assert profile.tuning
-        assert "microtile" in str(error)  # noqa: PT017
+        assert "absurd: the tuned microtile" in str(error)  # noqa: PT017
     else:
         assert min(plan.blocking) > 0
 
