@@ -78,8 +78,7 @@ def overlaps_itself(array: Array) -> bool:
 
 def needs_temporary(out: Array, *inputs: Array) -> bool:
     """Whether a kernel that wrote straight to `out` could go wrong."""
-    return (
-        not stores(out.dtype)
-        or any(np.may_share_memory(out, array) for array in inputs)
-        or (not out.flags.forc and overlaps_itself(out))
-    )
+    for array in inputs:
+        if np.may_share_memory(out, array):
+            return True
+    return not stores(out.dtype) or (not out.flags.forc and overlaps_itself(out))

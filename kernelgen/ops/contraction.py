@@ -14,10 +14,12 @@ from kernelgen.ops.arrays import DType
 from kernelgen.planning import axes, planner
 from kernelgen.planning.axes import Dim
 from kernelgen.planning.problem import Operand, Plan, Problem
+from kernelgen.runtime import memory
 from kernelgen.runtime.job import Array, Job
 from kernelgen.settings import Settings
 
 MAX_DIMS = 32  # KG_MAX_DIMS in templates/abi.h
+WAYS_OUT = "Pass out=np.memmap(...) to write it to disk."
 
 
 class Tensor(NamedTuple):
@@ -90,6 +92,13 @@ class Contraction:
     ) -> None:
         made, self._swapped = plan(dims_of(tensors, labels), tensors, settings, real_factors)
         self.job = Job(made, store=True)
+        self._shape, self._dtype = tensors[2].shape, tensors[2].dtype
+
+    def anew(self, a: Array, b: Array) -> Any:
+        """The plain product in a new C-order array, or as a scalar if it has no dimensions."""
+        c = memory.new_result(self._shape, self._dtype, WAYS_OUT)
+        self(a, b, c, OVERWRITE)
+        return c if self._shape else c[()]
 
     def __call__(
         self, a: Array, b: Array, c: Array, factors: Mapping[str, tuple[float, float]]

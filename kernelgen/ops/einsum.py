@@ -13,8 +13,7 @@ from kernelgen import settings
 from kernelgen.interop import lazy
 from kernelgen.ops import arrays, contraction
 from kernelgen.ops.arrays import DType
-from kernelgen.ops.contraction import Contraction, Tensor, describe
-from kernelgen.ops.products import WAYS_OUT
+from kernelgen.ops.contraction import WAYS_OUT, Contraction, Tensor, describe
 from kernelgen.runtime import memory
 from kernelgen.runtime.job import Array
 from kernelgen.settings import Settings
@@ -43,6 +42,11 @@ def einsum(*operands: Any, out: Array | None = None, **options: Any) -> Any:
     that order in memory. An order of contraction is always chosen, whatever `optimize` says.
     A call with `dtype`, `order` or `casting` goes to NumPy.
     """
+    if len(operands) == 3 and out is None and not options:
+        text, a, b = operands
+        usual = type(text) is str and type(a) is type(b) is np.ndarray and not a.flags.fnc
+        if usual and (product := _ready(text, describe(a), describe(b), settings.current())):
+            return product.anew(a, b)
     arrays.refuse_masks(*operands, out)
     lazy.refuse("einsum", *operands)
     optimize = options.pop("optimize", False)
@@ -193,6 +197,15 @@ def _prepare(
         tensors = [Tensor(*a), Tensor(*b), Tensor(*c) if c else Tensor.fresh(shape, dtype)]
         product = Contraction(tensors, labels, current)
     return _Pair(shape, (summed[0], summed[1]), product)
+
+
+@lru_cache(maxsize=1024)
+def _ready(subscripts: str, a: Any, b: Any, current: Settings) -> Contraction | None:
+    """All that a plain contraction of two arrays needs, behind one look-up."""
+    dtype, found = contraction.result_type(a[2], b[2]), parse(subscripts, (a[0], b[0]))
+    if dtype is None or found is None:
+        return None
+    return _prepare(a, b, None, (*found.inputs, found.output), dtype, current).product
 
 
 def _reduced(x: Array, labels: Labels, kept: Labels | None, dtype: DType) -> tuple[Array, Labels]:

@@ -10,7 +10,7 @@ from kernelgen import settings
 from kernelgen.interop import lazy
 from kernelgen.ops import arrays, contraction, devices, fast, layouts, standardised
 from kernelgen.ops.arrays import DType
-from kernelgen.ops.contraction import Contraction, Tensor, describe
+from kernelgen.ops.contraction import WAYS_OUT, Contraction, Tensor, describe
 from kernelgen.planning import planner
 from kernelgen.planning.problem import Plan, Problem
 from kernelgen.runtime import memory
@@ -18,7 +18,6 @@ from kernelgen.runtime.job import Array, Job
 from kernelgen.settings import Settings
 
 ALGORITHMS = ("classical", "fast")
-WAYS_OUT = "Pass out=np.memmap(...) to write it to disk."
 
 
 class _Matmul(NamedTuple):
@@ -40,12 +39,15 @@ def matmul(
     `algorithm="fast"` makes large products with fewer multiplications, and a weaker error bound.
     Arrays on a GPU are multiplied there; `device="cuda"` copies others to it and back.
     """
-    usual = type(a) is type(b) is np.ndarray and out is None and algorithm == "classical"
-    if usual and device is None and (ready := _ready(describe(a), describe(b), settings.current())):
-        shape, dtype, product = ready
-        result = memory.new_result(shape, dtype, WAYS_OUT)
-        product(a, b, result, contraction.OVERWRITE)
-        return result if shape else result[()]
+    if type(a) is type(b) is np.ndarray and algorithm == "classical" and device is None:
+        if out is None:
+            if product := _ready(describe(a), describe(b), None, settings.current()):
+                return product.anew(a, b)
+        elif type(out) is np.ndarray and out.flags.writeable:
+            product = _ready(describe(a), describe(b), describe(out), settings.current())
+            if product and not arrays.needs_temporary(out, a, b):
+                product(a, b, out, contraction.OVERWRITE)
+                return out
     _check(algorithm, a, b, out)
     if gpu := devices.back_end(device, a, b, out):
         return gpu.matmul(a, b, out, algorithm=algorithm)
@@ -251,13 +253,13 @@ def _contraction(
 
 
 @lru_cache(maxsize=1024)
-def _ready(a: Any, b: Any, current: Settings) -> tuple[tuple[int, ...], DType, Contraction] | None:
-    """All that the commonest call needs, behind one look-up."""
+def _ready(a: Any, b: Any, out: Any, current: Settings) -> Contraction | None:
+    """All that the commonest calls need, behind one look-up."""
     found = _shapes(a[0], a[2], b[0], b[2])
-    if found is None:
+    if found is None or (out and (out[0], out[2]) != (found.shape, found.dtype)):
         return None
-    c = Tensor.fresh(found.shape, found.dtype)
-    return found.shape, found.dtype, _contraction(a, b, c, found.labels, current, True)
+    c = out or Tensor.fresh(found.shape, found.dtype)
+    return _contraction(a, b, c, found.labels, current, True)
 
 
 def _update(
