@@ -190,7 +190,7 @@ def cut(problem: Problem, settings: Settings, method: Method, threads: int, room
     many_passes = workspace.passes(parts, schedule, method.products) > 1
     if many_passes and not (shared or schedule.direct or splits > 1):
         return replace(schedule, span=1)  # a thread's planes hold one tile from pass to pass
-    # Tall strips are cut finer, for balance, but not so fine that packing their B is much of a task.
+    # Tall strips are cut finer for balance, but each task must repay the packing of its B.
     spans = ceil_div(
         max(wanted, min(8 * wanted, parts.m // TASK_ROWS)) if wanted > 1 else 1, strips
     )
