@@ -83,7 +83,7 @@ def extremes(reach, k):
     """Rows at their bounds throughout, so that every product has the greatest size."""
     signs = (-1.0) ** np.arange(k)
     rare = np.arange(k) >= k - k // 400
-    return reach * np.array([signs, -signs, np.sort(signs), -np.sort(signs), rare, ~rare])
+    return reach * np.array([signs, signs, -signs, np.sort(signs), rare, rare, ~rare])
 
 
 @needs_dots

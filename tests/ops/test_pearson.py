@@ -37,6 +37,7 @@ def test_an_inexact_mean_does_not_make_a_constant_vary(count):
 
 def test_a_spread_as_small_as_the_rounding_of_the_mean_counts():
     assert r([1, 1 + U, 1 + U], [0, 1, 1]) == 1
+    assert r([1, 1 + U, 1 + U], [1, 1, 1 + U]) == pytest.approx(0.5, abs=1e-15)
 
 
 @pytest.mark.parametrize("scale", [1e100, 1e200, 1e-200, 1e307, 4e307, 1e-307, 5e-324])
