@@ -1014,6 +1014,12 @@ INLINE int64_t rows_needed(const kg_job *job, const region *r, int64_t q)
 
 typedef const panel_t *operand;
 
+/* A plane holds whole microtiles in the order of their making, so that it is read as a stream. */
+INLINE int64_t microtile_at(const kg_job *job, int64_t p, int64_t q)
+{
+    return job->hold_a ? p * MR * job->block_n + q * MR * NR : q * NR * job->block_m + p * MR * NR;
+}
+
 /* ---- One product for one tile ---- */
 
 INLINE void multiply_microtile(
@@ -1034,28 +1040,43 @@ typedef struct {
 } targets;
 
 /* Called before a microtile's last K block, which hides the wait for memory. */
-INLINE void prefetch_targets(const targets *all, int64_t at, int64_t ld)
+INLINE void prefetch_targets(const targets *all, int64_t at)
 {
     for (int n = 0; n < all->count; n++) {
-        const sum_t *to = all->to[n].plane + at;
-        __builtin_prefetch(to, 1);
-        __builtin_prefetch(to + ld, 1);
-        __builtin_prefetch(to + 2 * ld, 1);
-        __builtin_prefetch(to + 3 * ld, 1);
-        __builtin_prefetch(to + 4 * ld, 1);
+        __builtin_prefetch(all->to[n].plane + at, 1);
+        __builtin_prefetch(all->to[n].plane + at + 8, 1);
+        __builtin_prefetch(all->to[n].plane + at + 16, 1);
+        __builtin_prefetch(all->to[n].plane + at + 24, 1);
+        __builtin_prefetch(all->to[n].plane + at + 32, 1);
     }
 }
 
-INLINE void add_to_targets(const targets *all, const sum_t *from, int64_t at, int64_t ld)
+INLINE void add_to_targets(const targets *all, const sum_t *from, int64_t at)
 {
     for (int n = 0; n < all->count; n++) {
         sum_t *to = all->to[n].plane + at, sign = all->to[n].sign;
-        bool keeps = all->to[n].keeps;
-        for (int64_t j = 0; j < NR * ld; j += ld) {
-            f64x4 x0 = sign * load_f64x4(from + j);
-            f64x4 x4 = sign * load_f64x4(from + j + 4);
-            store_f64x4(to + j, keeps ? x0 + load_f64x4(to + j) : x0);
-            store_f64x4(to + j + 4, keeps ? x4 + load_f64x4(to + j + 4) : x4);
+        if (all->to[n].keeps) {
+            store_f64x4(to, sign * load_f64x4(from) + load_f64x4(to));
+            store_f64x4(to + 4, sign * load_f64x4(from + 4) + load_f64x4(to + 4));
+            store_f64x4(to + 8, sign * load_f64x4(from + 8) + load_f64x4(to + 8));
+            store_f64x4(to + 12, sign * load_f64x4(from + 12) + load_f64x4(to + 12));
+            store_f64x4(to + 16, sign * load_f64x4(from + 16) + load_f64x4(to + 16));
+            store_f64x4(to + 20, sign * load_f64x4(from + 20) + load_f64x4(to + 20));
+            store_f64x4(to + 24, sign * load_f64x4(from + 24) + load_f64x4(to + 24));
+            store_f64x4(to + 28, sign * load_f64x4(from + 28) + load_f64x4(to + 28));
+            store_f64x4(to + 32, sign * load_f64x4(from + 32) + load_f64x4(to + 32));
+            store_f64x4(to + 36, sign * load_f64x4(from + 36) + load_f64x4(to + 36));
+        } else {
+            store_f64x4(to, sign * load_f64x4(from));
+            store_f64x4(to + 4, sign * load_f64x4(from + 4));
+            store_f64x4(to + 8, sign * load_f64x4(from + 8));
+            store_f64x4(to + 12, sign * load_f64x4(from + 12));
+            store_f64x4(to + 16, sign * load_f64x4(from + 16));
+            store_f64x4(to + 20, sign * load_f64x4(from + 20));
+            store_f64x4(to + 24, sign * load_f64x4(from + 24));
+            store_f64x4(to + 28, sign * load_f64x4(from + 28));
+            store_f64x4(to + 32, sign * load_f64x4(from + 32));
+            store_f64x4(to + 36, sign * load_f64x4(from + 36));
         }
     }
 }
@@ -1084,12 +1105,12 @@ static void multiply_tile(
                 if (rows <= 0)
                     continue;
                 const panel_t *x = a + p * a_size, *y = b + q * b_size;
-                sum_t *z = c + q * NR * ld + p * MR;
+                sum_t *z = c + microtile_at(job, p, q);
                 if (t + count == depth)
-                    prefetch_targets(all, z - c, ld);
+                    prefetch_targets(all, z - c);
                 multiply_microtile(rows, steps, x, y, z, ld, t > 0, ahead);
                 if (t + count == depth)
-                    add_to_targets(all, z, z - c, ld);
+                    add_to_targets(all, z, z - c);
             }
         }
         a += r->a_panels * a_size;
@@ -1101,19 +1122,13 @@ static void multiply_tile(
 
 INLINE int64_t plane_count(const kg_job *job) { return WAYS(job) * WAYS(job); }
 
-/* The numbers in column `j` of a plane that hold sums. */
-INLINE int64_t column_length(const context *x, const region *r, int64_t j)
-{
-    return ceil_div(max(0, rows_needed(x->job, r, j / NR)), WAYS(x->job) * MR) * MR;
-}
-
 APART void add_plane(const context *x, const region *r, const sum_t *from, sum_t *to)
 {
-    int64_t ld = x->ld;
-    for (int64_t j = 0; j < r->b_panels * NR; j++, from += ld, to += ld) {
-        for (int64_t i = 0, end = column_length(x, r, j); i < end; i += 4) {
-            __builtin_prefetch(to + i + 256, 1);
-            store_f64x4(to + i, load_f64x4(to + i) + load_f64x4(from + i));
+    for (int64_t q = 0; q < r->b_panels; q++) {
+        for (int64_t p = 0; p * WAYS(x->job) * MR < rows_needed(x->job, r, q); p++) {
+            int64_t at = microtile_at(x->job, p, q);
+            for (int64_t i = at; i < at + MR * NR; i += 4)
+                store_f64x4(to + i, load_f64x4(to + i) + load_f64x4(from + i));
         }
     }
 }
@@ -1133,13 +1148,14 @@ INLINE sum_t *plane_of(const context *x, sum_t *planes, int64_t layer, int64_t r
 static void assemble(const context *x, sum_t *planes, int64_t p, int64_t q, const tile *t)
 {
     int64_t ways = WAYS(x->job);
-    for (int64_t j = 0; j < t->n; j++) {
-        int64_t column = (q + j / (ways * NR)) * NR + j % NR, end = min(t->m, j + t->lead);
-        for (int64_t row = 0; row < ways; row++) {
-            const sum_t *from = plane_of(x, planes, 0, row, j / NR % ways) + column * x->ld + p * MR;
-            for (int64_t i = row * MR; i < end; i += ways * MR, from += MR) {
-                sum_t *to = t->value + j * t->ld + i;
-                __builtin_prefetch(from + 2 * x->ld);
+    for (int64_t i = 0; i < t->m; i += MR) {
+        for (int64_t j = max(0, i - t->lead + 1) / NR * NR; j < t->n; j += NR) {
+            uint32_t row = i / MR, column = j / NR, cut = ways;
+            const sum_t *from = plane_of(x, planes, 0, row % cut, column % cut) +
+                                microtile_at(x->job, p + row / cut, q + column / cut);
+            sum_t *to = t->value + j * t->ld + i;
+            for (int n = 0; n < NR; n++, from += MR, to += t->ld) {
+                __builtin_prefetch(from + 3 * MR * NR);
                 store_f64x4(to, load_f64x4(from));
                 store_f64x4(to + 4, load_f64x4(from + 4));
             }
@@ -1261,7 +1277,7 @@ INLINE void accumulate(
             all.to[n].sign = term.sign;
             all.to[n].keeps = !(opens && term.opens);
         }
-        multiply_tile(x->job, r, p->depth, a, b, w->product, x->ld, &all);
+        multiply_tile(x->job, r, p->depth, a, b, w->product, MR, &all);
         a += block_size(x->job, p->depth, r->a_panels, 8);
         b += block_size(x->job, p->depth, r->b_panels, 5);
     }

@@ -1058,18 +1058,11 @@ static void multiply_tile(
 
 /* ---- Planes: a tile's partial sums, exported once ---- */
 
-/* The numbers in column `j` of a plane that hold sums. */
-INLINE int64_t column_length(const context *x, const region *r, int64_t j)
-{
-    (void)x;
-    return rows_needed(r, j / NR);
-}
-
 APART void add_plane(const context *x, const region *r, const sum_t *from, sum_t *to)
 {
     int64_t ld = x->ld;
-    for (int64_t j = 0; j < r->b_panels * NR; j++, from += ld, to += ld) {
-        for (int64_t i = 0, end = column_length(x, r, j); i < end; i += 2) {
+    for (int64_t j = 0; j < r->n; j++, from += ld, to += ld) {
+        for (int64_t i = 0, end = rows_needed(r, j / NR); i < end; i += 2) {
             __builtin_prefetch(to + i + 256, 1);
             store_f64x2(to + i, load_f64x2(to + i) + load_f64x2(from + i));
         }

@@ -18,6 +18,7 @@ WRITE = 3.5  # eight bytes of a packed panel, and their first use
 PLANE = 0.8  # adding a product to a plane
 VISIT = 1.0  # a kept plane, from memory and back
 EXPORT = 4.0
+FRESH = 1.0  # a byte of workspace that the system must supply and clear, on a virtual machine
 CALL = 45  # starting and ending a microkernel
 
 
@@ -50,4 +51,7 @@ def cycles(
     kept = workspace.passes(parts, schedule, len(listed)) > 1 and schedule.shared
     per_entry = depth_passes * (PLANE * terms + VISIT * visited * (kept and not schedule.direct))
     export = (EXPORT + 2 * method.kernel.combines) * problem.entries * problem.c.storage.parts
-    return problem.batch * (multiply + pack + share * parts.m * parts.n * per_entry + export)
+    fresh = FRESH * workspace.needed(problem, method.kernel, schedule, len(listed)).total(2)
+    return fresh * method.kernel.combines + problem.batch * (
+        multiply + pack + share * parts.m * parts.n * per_entry + export
+    )
