@@ -64,12 +64,16 @@ def loops(body):
 
 
 def spills(body, loop):
-    stack = ["(%rsp", "[sp", "[x29", *["(%rbp"] * ("%rsp, %rbp" in body)]
+    framed = "%rsp, %rbp" in body or "x29, sp" in body  # or else these hold ordinary addresses
+    stack = ["(%rsp", "[sp", *["(%rbp", "[x29"] * framed]
     return [line for line in loop if VECTOR.search(line) and any(base in line for base in stack)]
 
 
-def multiplications(step, vectors):
+def multiplications(kernel, vectors):
     """In four steps."""
+    step = kernel.step
+    if step.kind == "complex" and kernel.isa == "portable":  # it changes signs by multiplying
+        return 4 * vectors * (2 * step.columns + 1)
     if step.kind == "winograd" and vectors == step.vectors:
         plain_columns = step.columns - (vectors == 2)
         return 2 * (vectors * step.columns + plain_columns)
@@ -93,6 +97,6 @@ def test_the_k_loop_neither_spills_nor_multiplies_in_vain(kernel, command, requi
         count, loop = max((len(MULTIPLY.findall(" ".join(loop))), loop) for loop in loops(body))
         steps = 1 if kernel.strided else function.unroll
         vectors = function.rows // kernel.step.lanes
-        assert count == multiplications(kernel.step, vectors) * steps // 4
+        assert count == multiplications(kernel, vectors) * steps // 4
         # Portable C cannot pin registers, and on x86 its tile fills all sixteen.
         assert kernel.isa == "portable" or not spills(body, loop)

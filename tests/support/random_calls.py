@@ -166,7 +166,10 @@ def _syrk(rng, menu):
         options = {"layout": layout, "hermitian": hermitian, "algorithm": algorithm}
         return kg.syrk(a, out, alpha=alpha, beta=beta, **options)
 
-    result = _repeatably(rng, _settings(rng, algorithm == "fast"), call)
+    options = _settings(rng, algorithm == "fast")
+    if k > 1000:  # thousands of tiny K blocks make a plain running sum of the diagonal's squares
+        options["blocking"] = None
+    result = _repeatably(rng, options, call)
     b = a.conj().T if hermitian else a.T
     expected, allowed = exact.product(a, b, dtype, c, alpha, beta, algorithm)
     exact.assert_within(exact.entries(result, layout), expected[where], allowed[where])
