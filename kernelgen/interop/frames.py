@@ -13,6 +13,8 @@ from kernelgen.interop.numbers import Numbers, as_floats
 from kernelgen.runtime.job import Array
 
 ROW_LABELS = "variable"  # polars has no index, so a rectangle's row labels go in this column
+SMALL_FRAME = 1 << 14  # values, which take less time to convert than pandas takes to list types
+_PLAIN_TYPES = "?bBhHiIlLqQefd"
 
 
 class Table(NamedTuple):
@@ -39,7 +41,7 @@ def read(data: Any) -> Table | None:
     library = _library(data)
     if library is None:
         return None
-    is_series = len(data.shape) == 1
+    is_series = isinstance(data, sys.modules[library].Series)
     frame = data.to_frame() if is_series else data
     values, low = _from_pandas(frame) if library == "pandas" else _from_polars(frame)
     if is_series:
@@ -66,9 +68,15 @@ def _by_column(
 
 
 def _from_pandas(frame: Any) -> Numbers:
+    if len(frame.index) * len(frame.columns) <= SMALL_FRAME:
+        values = frame.to_numpy()
+        # Columns of different types lose digits only as float64, and only from large integers.
+        char = values.dtype.char
+        if char in _PLAIN_TYPES and not (char == "d" and np.count_nonzero(abs(values) >= 2.0**53)):
+            return Numbers(values)
     each = frame.dtypes.tolist()
     types = set(each)
-    if all(isinstance(t, np.dtype) and t.char in "?bBhHiIlLqQefd" for t in types):
+    if all(isinstance(t, np.dtype) and t.char in _PLAIN_TYPES for t in types):
         if len(types) == 1:
             return Numbers(frame.to_numpy())
         values = frame.to_numpy(np.float64)
@@ -125,7 +133,7 @@ def positions(labels: Any, wanted: Any, owner: str) -> Array:
 
 def _pandas_index(labels: Any) -> Any:
     pandas = sys.modules["pandas"]
-    return labels.copy() if isinstance(labels, pandas.Index) else pandas.Index(labels)
+    return labels.view() if isinstance(labels, pandas.Index) else pandas.Index(labels)
 
 
 def label(library: str, values: Array, rows: Any, columns: Any, square: bool) -> Any:

@@ -113,6 +113,7 @@ class Ordered:
             "distinct": np.zeros((rows, 4), np.int64),
         }
         self._tables["size"][:, 0] = 0
+        self._fields = self._point()
         _sort("ordered", x, 32, a=self.fields())
 
     def __len__(self) -> int:
@@ -124,6 +125,7 @@ class Ordered:
         part = copy.copy(self)
         part.data = self.data[rows]
         part._tables = {name: table[rows] for name, table in self._tables.items()}
+        part._fields = part._point()
         return part
 
     @property
@@ -132,6 +134,9 @@ class Ordered:
 
     def fields(self) -> dict[str, Any]:
         """These rows as a `kg_sorted`."""
+        return self._fields
+
+    def _point(self) -> dict[str, Any]:
         tables = {name: pointer(table) for name, table in self._tables.items()}
         return {"rows": len(self), **tables}
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelgen.ops.correlation import matrices, study, variables
+from kernelgen.ops.correlation import matrices, progress, study, variables
 from kernelgen.ops.correlation.products import Divisor
 from kernelgen.ops.correlation.variables import Variables
 from kernelgen.runtime.job import Array
@@ -57,7 +57,7 @@ def matrix(
     )
     single = job.shape[0] == 1 and layout != "condensed"
     target = out.reshape(1, 1) if single and isinstance(out, np.ndarray) and out.ndim == 0 else out
-    result = matrices.matrix(job, dtype, layout, target, lambda done: None)
+    result = matrices.matrix(job, dtype, layout, target, progress.ignore)
     if out is not None:
         return out
     if single:

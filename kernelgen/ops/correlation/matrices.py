@@ -10,7 +10,7 @@ from kernelgen.ops import arrays, layouts
 from kernelgen.ops.correlation import significance, study
 from kernelgen.ops.correlation import transform as transforms
 from kernelgen.ops.correlation.outputs import Block, Output
-from kernelgen.ops.correlation.progress import reporter
+from kernelgen.ops.correlation.progress import ignore, reporter
 from kernelgen.ops.correlation.study import Study
 from kernelgen.ops.correlation.transform import Program
 from kernelgen.ops.standardised import Place
@@ -102,17 +102,17 @@ def corr_test(
     )  # fmt: skip
     memory.new_result((3, *job.shape), _FLOAT64, _WAYS_OUT)  # refuses at once if they cannot fit
     r, n, p = _new(job, _FLOAT64), _new(job, np.dtype(np.int64)), _new(job, _FLOAT64)
-    n[...] = job.observations
-    if job.method.product.pairwise and job.observations:
-        job._replace(least_count=1).sweep(_output(job, p), lambda done: None, _count)
-        n[...] = p
+    gaps = job.method.product.pairwise and job.observations
+    if gaps:
+        job._replace(least_count=1).sweep(_output(job, p), ignore, _count)
+    n[...] = p if gaps else job.observations
     with reporter(progress) as report:
         if method == "kendall":
             _fill_both(job, r, p, report)
         else:
             _fill(job, r, "full", report)
-            significance.student_matrix(r, n, y is None, p)
-    return CorrTest(*(_labelled(job, matrix) for matrix in (r, n, p)))
+            significance.student_matrix(r, n if gaps else job.observations, y is None, p)
+    return CorrTest(_labelled(job, r), _labelled(job, n), _labelled(job, p))
 
 
 def matrix(
@@ -132,8 +132,9 @@ def matrix(
     if wanted.kind != "f":
         raise TypeError(f"the result needs a floating-point type, not {wanted}")
 
-    sources = [part.source for part in job.sets if not part.is_sparse]
-    if out is not None and not arrays.needs_temporary(out, *sources):
+    if out is not None and not arrays.needs_temporary(
+        out, *(part.source for part in job.sets if not part.is_sparse)
+    ):
         result = out if job.y is None else out.reshape(job.shape)
     else:
         held = wanted if arrays.stores(wanted) else _FLOAT64
@@ -190,12 +191,14 @@ def _shape(job: Study) -> tuple[int, ...]:
 
 
 def _labelled(job: Study, result: Array, layout: str = "full") -> Any:
-    result = result.reshape(_shape(job))
-    x, y = job.sets[0], job.sets[-1]
+    x, y = job.x[0], job.y or job.x[-1]
+    if job.y is not None:
+        result = result.reshape(_shape(job))
     library = x.library or y.library
     if library is None or result.ndim == 0:
         return result[()]
-    rows, columns = (range(part.size) if part.labels is None else part.labels for part in (x, y))
+    rows = range(x.size) if x.labels is None else x.labels
+    columns = range(y.size) if y.labels is None else y.labels
     if result.ndim == 1:
         frame, vector = (y, x) if x.is_vector else (x, y)
         rows, columns = columns if frame is y else rows, vector.labels or [None]

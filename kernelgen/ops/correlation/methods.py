@@ -15,6 +15,7 @@ from kernelgen.ops.standardised import Place
 from kernelgen.runtime.job import Array
 
 NAMES = ("pearson", "spearman", "kendall", "bicor")
+PATCHED_FROM = 1 << 15  # pairs times observations; fewer are quicker to take pair by pair
 
 # r[i, j] and perhaps p[i, j], for two panels that may be one.
 Values = tuple[Array, Array | None]
@@ -47,10 +48,11 @@ class Method(NamedTuple):
     def values(self, block: Block) -> Values:
         a, b, compare = block.a, block.b, self.compare
         assert compare
-        if self.prepare and a.incomplete.mean() + b.incomplete.mean() < 0.5:
+        many = len(a) * len(b) * a.observations > PATCHED_FROM
+        if self.prepare and many and _share_with_gaps(a) + _share_with_gaps(b) < 0.5:
             return self._patched(block, compare), None
         r, p = compare(a, b)
-        if not self.product.pairwise:
+        if not self.product.pairwise and min(a.least_present, b.least_present) < a.observations:
             r[a.incomplete] = r[:, b.incomplete] = np.nan
         return r, p
 
@@ -69,11 +71,17 @@ class Method(NamedTuple):
         return r
 
     def deliver(self, block: Block, r: Array, p: Array | None = None) -> None:
-        fields = block.presence() if self.product.pairwise else {}
+        # A pair that shares nothing is NaN already.
+        counted = block.least_count > 1 or block.output.sink == "pairs"
+        fields = block.presence() if self.product.pairwise and counted else {}
         fields["given"] = np.ascontiguousarray(r, np.float64)
         if p is not None:
             fields["given_p"] = np.ascontiguousarray(p, np.float64)
         block.deliver(fields)
+
+
+def _share_with_gaps(panel: Panel) -> float:
+    return int(np.count_nonzero(panel.incomplete)) / len(panel)
 
 
 def _in_order(a: Panel, b: Panel, form: str = "ordinal") -> tuple[Any, Any]:

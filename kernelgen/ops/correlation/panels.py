@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kernelgen.interop.numbers import Numbers, as_floats
+from kernelgen.ops import arrays
 from kernelgen.ops.correlation.variables import SCAN_VALUES
 from kernelgen.planning.sizes import round_up
 from kernelgen.runtime.job import Array
@@ -21,6 +22,8 @@ class Panel:
         self.numbers, self.start = numbers, start
         self.observations: int = numbers.values.shape[1]
         self._derived: dict[Any, Any] = {}
+        # The data up to a shift of each row, which keeps the digits that float64 would lose.
+        self.values = numbers.values if numbers.low is None else self._shifted(numbers.low)
 
     def __len__(self) -> int:
         return len(self.numbers.values)
@@ -35,12 +38,8 @@ class Panel:
         values, low = self.numbers
         return Panel(Numbers(values[rows], None if low is None else low[rows]))
 
-    @cached_property
-    def values(self) -> Array:
-        """The data up to a shift of each row, which keeps the digits that float64 would lose."""
-        high, low = self.numbers
-        if low is None:
-            return high
+    def _shifted(self, low: Array) -> Array:
+        high = self.numbers.values
         ordered = np.sort(np.where(np.isfinite(high), high, np.inf), axis=1)
         middle = np.take_along_axis(ordered, self.presence[1][:, None] // 2, axis=1)
         shifted: Array = (high - np.where(np.isfinite(middle), middle, 0)) + low
@@ -59,28 +58,34 @@ class Panel:
             row[present] = np.unique(values[present] + 1j * rest[present], return_inverse=True)[1]
         return ranks
 
-    @cached_property
+    @property
     def floats(self) -> "Panel":
         """This panel in float32 or float64."""
         values, low = self.numbers
-        return Panel(as_floats(values) if low is None else self.numbers, self.start)
+        if low is not None or arrays.stores(values.dtype):
+            return self
+        return self.derived("floats", lambda: Panel(as_floats(values), self.start))
 
     @cached_property
     def presence(self) -> tuple[Array, Array]:
         """The `present` and `count` of hook.h."""
         values, k = self.numbers.values, self.observations
         bits = np.zeros((len(values), round_up(k, 128) // 8), np.uint8)
-        counts = np.zeros(len(values), np.int64)
-        step = max(8, SCAN_VALUES // max(1, k))
+        counts = np.empty(len(values), np.int64)
+        step, total = max(8, SCAN_VALUES // max(1, k)), np.uint32 if k < 1 << 32 else np.int64
         for start in range(0, len(values), step):
             rows = slice(start, start + step)
             present = np.ascontiguousarray(np.isfinite(values[rows]))
             packed = np.packbits(present, axis=1, bitorder="little")
             bits[rows, : packed.shape[1]] = packed
-            counts[rows] = present.view(np.uint8).sum(
-                axis=1, dtype=np.uint32 if k < 1 << 32 else None
-            )
+            counts[rows] = np.add.reduce(present.view(np.uint8), 1, total)
         return bits.view("<u8").astype(np.uint64, copy=False), counts
+
+    @cached_property
+    def least_present(self) -> int:
+        """The count of the variable with the most gaps."""
+        counts = self.presence[1]
+        return int(counts[counts.argmin()])
 
     @cached_property
     def incomplete(self) -> Array:
@@ -89,4 +94,5 @@ class Panel:
         return flags
 
     def presence_fields(self) -> dict[str, Any]:
-        return dict(zip(("present", "count"), self.presence, strict=True))
+        bits, counts = self.presence
+        return {"present": bits, "count": counts}

@@ -1,5 +1,6 @@
 """Pearson's r and the covariance of two panels, as one product with or without gaps."""
 
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from kernelgen.ops.correlation import screening
 from kernelgen.ops.correlation.outputs import Block, Fields
 from kernelgen.ops.correlation.panels import Panel
 from kernelgen.ops.correlation.selection import Selection
+from kernelgen.ops.correlation.variables import FEW_VALUES
 from kernelgen.ops.standardised import Recipe, Rows, Weights
 from kernelgen.runtime.job import Array
 from kernelgen.settings import MIN_MEMORY, Settings
@@ -39,10 +41,14 @@ class Product(NamedTuple):
     centred: bool = True
 
     def compute(self, block: Block) -> None:
-        names = ("cov", "covariance") if self.divisor else ("corr", "correlation")
-        recipe = Recipe(
-            *names, self.precision, weighted=self.weights is not None, centred=self.centred
-        )
+        recipe = _recipe(bool(self.divisor), self.precision, bool(self.weights), self.centred)
+        call, panel = self._call() | self._factor(block.a.observations), block.a
+        if _at_once(block) and (not self.pairwise or panel.values.size <= FEW_VALUES):
+            if self.pairwise and panel.least_present < panel.observations:
+                self._with_gaps(block)
+            else:
+                block.square(panel.values, recipe, {}, call)
+            return
         a, b = (
             self._measure(one, recipe, block.settings, len(other))
             for one, other in ((block.a, block.b), (block.b, block.a))
@@ -50,7 +56,7 @@ class Product(NamedTuple):
         if self.pairwise and any(np.isnan(rows.stats["norm"]).any() for rows in (a, b)):
             self._with_gaps(block)
         elif not (isinstance(block.output, Selection) and screening.ran(block, a, b, recipe)):
-            block.multiply(a, b, recipe, {}, self._call() | self._factor(block.a.observations))
+            block.multiply(a, b, recipe, {}, call)
 
     def _measure(self, panel: Panel, recipe: Recipe, settings: Settings, partners: int) -> Rows:
         worthwhile = standardised.worth_surveying(panel.values, partners, settings)
@@ -80,16 +86,10 @@ class Product(NamedTuple):
     def _with_gaps(self, block: Block) -> None:
         a, b = _alike(block.a.floats, block.b.floats)
         k, covariance = a.observations, self.divisor is not None
-        nearly_complete = min(p.presence[1].min() for p in (block.a, block.b)) >= 0.75 * k
-        settings, scratch = _share_memory(block.settings)
-        if not nearly_complete:
-            settings = settings.replace(strassen=0)
-        options = {"covariance": covariance, "deep": k > DEEP, "split": a.numbers.low is not None}
-        recipe = Recipe(
-            "paircov" if covariance else "corr", "pairwise",
-            weighted=self.weights is not None, gaps=True,
-            options=tuple(option for option in options.items() if option[1]), hook_bytes=scratch,
-        )  # fmt: skip
+        nearly_complete = min(block.a.least_present, block.b.least_present) >= 0.75 * k
+        settings, scratch = _share_memory(block.settings, nearly_complete)
+        split = a.numbers.low is not None
+        recipe = _recipe_with_gaps(covariance, bool(self.weights), k > DEEP, split, scratch)
 
         fields, debits = block.presence(), self._debits()
         for side, panel in (("a", a), ("b", b)):
@@ -103,8 +103,35 @@ class Product(NamedTuple):
             fields["ddof"] = self.divisor.ddof
         if debits is not None:
             fields["debits"] = debits
-        first, second = (self._measure(panel, recipe, settings, 0) for panel in (a, b))
-        block._replace(settings=settings).multiply(first, second, recipe, fields, self._call())
+        shared = block._replace(settings=settings)
+        if _at_once(shared):
+            shared.square(a.values, recipe, fields, self._call())
+        else:
+            first, second = (self._measure(panel, recipe, settings, 0) for panel in (a, b))
+            shared.multiply(first, second, recipe, fields, self._call())
+
+
+def _at_once(block: Block) -> bool:
+    """Whether one kernel may measure and multiply, with nothing to decide in between."""
+    x = block.a.values
+    return block.triangle and not standardised.worth_surveying(x, len(x), block.settings)
+
+
+@cache
+def _recipe(covariance: bool, precision: str, weighted: bool, centred: bool) -> Recipe:
+    names = ("cov", "covariance") if covariance else ("corr", "correlation")
+    return Recipe(*names, precision, weighted=weighted, centred=centred)
+
+
+@lru_cache(maxsize=64)
+def _recipe_with_gaps(
+    covariance: bool, weighted: bool, deep: bool, split: bool, scratch: int
+) -> Recipe:
+    options = {"covariance": covariance, "deep": deep, "split": split}
+    return Recipe(
+        "paircov" if covariance else "corr", "pairwise", weighted=weighted, gaps=True,
+        options=tuple(option for option in options.items() if option[1]), hook_bytes=scratch,
+    )  # fmt: skip
 
 
 def _alike(a: Panel, b: Panel) -> tuple[Panel, Panel]:
@@ -125,10 +152,12 @@ def _alike(a: Panel, b: Panel) -> tuple[Panel, Panel]:
     )
 
 
-def _share_memory(settings: Settings) -> tuple[Settings, int]:
+@lru_cache(maxsize=64)
+def _share_memory(settings: Settings, strassen: bool) -> tuple[Settings, int]:
     """Settings for the product, and each thread's scratch for the epilogue."""
     least, most = SCRATCH_BYTES
     half = settings.memory // 2
     threads = max(1, min(settings.threads, half // least))
     scratch = max(least, min(most, half // threads))
-    return settings.replace(threads=threads, memory=max(MIN_MEMORY, half)), scratch
+    settings = settings.replace(threads=threads, memory=max(MIN_MEMORY, half))
+    return settings if strassen else settings.replace(strassen=0), scratch

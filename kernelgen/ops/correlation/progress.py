@@ -2,8 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from kernelgen.runtime.job import Progress
@@ -37,24 +36,23 @@ class _Bar:
             print(f"\r{line:{len(self._line)}}", end="", file=sys.stderr, flush=True)
             self._line = line
 
-    def close(self) -> None:
+    def __enter__(self) -> Progress:
+        return self
+
+    def __exit__(self, *_: object) -> None:
         if self._line:
             ending = "\n" if self._asked else f"\r{' ' * len(self._line)}\r"
             print(ending, end="", file=sys.stderr, flush=True)
 
 
-@contextmanager
-def reporter(progress: Any) -> Iterator[Progress]:
+def ignore(done: float) -> None:
+    """The progress function of a call that shows none."""
+
+
+def reporter(progress: Any) -> AbstractContextManager[Progress]:
     """A function to call with the fraction that is done."""
-    if callable(progress):
-        yield progress
-    elif progress is None or progress is True:
-        bar = _Bar(asked=bool(progress))
-        try:
-            yield bar
-        finally:
-            bar.close()
-    elif progress is False:
-        yield lambda done: None
-    else:
-        raise TypeError(f"progress must be None, True, False or a function, not {progress!r}")
+    if progress is None or progress is True:
+        return _Bar(asked=bool(progress))
+    if progress is False or callable(progress):
+        return nullcontext(ignore if progress is False else progress)
+    raise TypeError(f"progress must be None, True, False or a function, not {progress!r}")

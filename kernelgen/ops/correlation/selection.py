@@ -51,8 +51,10 @@ class Selection(Output):
             self._pairs = memory.new_result((capacity,), PAIR, "Lower kg.config(memory=...).")
         else:
             capacity = max(1, min(top_k, columns - symmetric))
-            self._pairs = memory.new_result((rows, capacity), PAIR, "Ask for a smaller top_k.")
-            self._pairs[...] = (-1, 0, 0, 0)
+            self._pairs = memory.new_result(
+                (rows, capacity), PAIR, "Ask for a smaller top_k.", True
+            )
+            self._pairs["key"] = -1
             self.fields["cut"] = np.full(rows, self._threshold - SLACK)
             self.fields["locks"] = np.zeros(rows, np.uint8)
         self.fields |= {"capacity": capacity, "pairs": self._pairs}
@@ -87,14 +89,16 @@ class Selection(Output):
         grades = (self._strength(heaps["r"]) + 384) - 384  # as the sink compares them
         grades[heaps["key"] < 0] = -np.inf
         order = np.argsort(-grades, axis=1)
-        ranked = np.take_along_axis(grades, order, axis=1)
+        starts = np.arange(0, heaps.size, heaps.shape[1])[:, None]
+        order += starts
+        ranked = grades.take(order)
         ties = (ranked[:, 1:] == ranked[:, :-1]) & (ranked[:, 1:] > -np.inf)
-        tied = ties.any(axis=1)
-        order[tied] = np.lexsort((heaps["key"][tied], -grades[tied]), axis=1)
-        order += np.arange(len(heaps))[:, None] * heaps.shape[1]
+        if any_tied := np.count_nonzero(ties):
+            tied = ties.any(axis=1)
+            order[tied] = np.lexsort((heaps["key"][tied], -grades[tied]), axis=1) + starts[tied]
         filled = ranked > -np.inf
         pairs: Array = heaps.take(order[filled])
-        if tied.any():
+        if any_tied:
             # Tied pairs all take the first one's strength, so that the list never rises.
             opens = ~np.pad(ties, ((0, 0), (1, 0)))[filled]
             first = np.flatnonzero(opens)[np.cumsum(opens) - 1]

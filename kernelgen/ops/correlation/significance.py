@@ -4,28 +4,47 @@ from typing import Any
 
 import numpy as np
 
+from kernelgen import settings
 from kernelgen.errors import require
 from kernelgen.runtime.job import Array
 
-STRIP = 256  # rows of a matrix at a time, which bounds the temporary arrays
+STRIP_VALUES = 1 << 14  # of a matrix at a time: a few milliseconds of work for one thread
 
 
 def special() -> Any:
     return require("scipy.special", "stats", "A p-value")
 
 
-def student(r: Array, n: Array) -> Array:
+def student(r: Array, n: Array | int) -> Array:
     """Two-sided, from Student's t with n - 2 degrees of freedom."""
-    freedom = np.maximum(n - 2, 1)
+    freedom = np.maximum(n - 2.0, 1.0)
     with np.errstate(divide="ignore"):
         t = np.abs(r) * np.sqrt(freedom / ((1 - r) * (1 + r)))
-    # Two points always lie on a line, so that is no evidence.
-    return np.where((n == 2) & ~np.isnan(r), 1.0, 2 * special().stdtr(freedom, -t))
+    p: Array = 2 * special().stdtr(freedom, -t)
+    if np.count_nonzero(two := n == 2):
+        p[two & ~np.isnan(r)] = 1  # two points always lie on a line, so that is no evidence
+    return p
 
 
-def student_matrix(r: Array, n: Array, symmetric: bool, p: Array) -> None:
-    for start in range(0, len(r), STRIP):
-        rows, columns = slice(start, start + STRIP), slice(start if symmetric else 0, None)
-        p[rows, columns] = student(r[rows, columns], n[rows, columns])
+def student_matrix(r: Array, n: Array | int, symmetric: bool, p: Array) -> None:
+    step = max(1, STRIP_VALUES // max(1, r.shape[1]))
+    places = np.arange(r.shape[1])
+
+    def fill(start: int) -> None:
+        rows = slice(start, start + step)
+        wanted = places[rows, None] <= places if symmetric else ...
+        found = student(r[rows][wanted], n if isinstance(n, int) else n[rows][wanted])
+        p[rows][wanted] = found
         if symmetric:
-            p[columns, rows] = p[rows, columns].T
+            p.T[rows][wanted] = found
+
+    starts = range(0, len(r), step)
+    threads = min(len(starts), settings.current().threads)
+    if threads > 1:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(threads, "kernelgen") as pool:
+            list(pool.map(fill, starts))
+    else:
+        for start in starts:
+            fill(start)

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from kernelgen.ops.correlation.selection import Selection
 from kernelgen.ops.correlation.variables import Variables
 from kernelgen.ops.standardised import Weights
 from kernelgen.runtime.job import Array, Progress
-from kernelgen.settings import MIN_MEMORY
+from kernelgen.settings import MIN_MEMORY, Settings
 
 MISSING = ("pairwise", "complete", "propagate", "raise")
 PRECISIONS = ("double", "mixed")
@@ -30,6 +31,7 @@ PRESENCE_BYTES, COPY_BYTES, EXACT_COPY_BYTES, SORTED_BYTES = 0.25, 14, 64, 64
 SPARSE_PANEL_BYTES = 256 << 20  # whatever the budget: larger panels are no quicker
 ENTRY_BYTES = 64  # of a block that is computed pair by pair
 BLOCK_STEPS = 1 << 28  # pairs times observations in such a block, so that progress is seen
+QUICK_STEPS = 1 << 24  # a matrix of fewer is over before its progress could be shown
 
 
 def choose(name: str, value: Any, choices: Sequence[str]) -> None:
@@ -61,19 +63,12 @@ class Study(NamedTuple):
     y: Variables | None
     method: Method
     least_count: int
+    shape: tuple[int, int]
+    observations: int
 
     @property
     def sets(self) -> tuple[Variables, ...]:
         return self.x if self.y is None else (*self.x, self.y)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        rows = sum(part.size for part in self.x)
-        return rows, rows if self.y is None else self.y.size
-
-    @property
-    def observations(self) -> int:
-        return self.x[0].observations
 
     @property
     def is_void(self) -> bool:
@@ -136,35 +131,80 @@ class Study(NamedTuple):
         self, output: Output, progress: Progress, compute: Callable[[Block], None] | None = None
     ) -> None:
         """Hands each block to `compute`, or else to the method. Panels get half the budget."""
-        (rows, columns), current = self.shape, settings.current()
-        total = rows * columns / (2 if self.y is None else 1)
+        (rows, columns), compute = self.shape, compute or self.method.compute
+        if rows and columns and not self.is_void:
+            half, for_kernels = _halved(settings.current())
+            if self._is_one_panel(half):
+                panel = Panel(self.x[0].rows(0, rows))
+                compute(Block(panel, panel, True, output, for_kernels, self.least_count))
+                output.check()
+            else:
+                self._sweep_panels(output, progress, compute, half, for_kernels)
+        progress(1.0)
+
+    def _is_one_panel(self, budget: int) -> bool:
+        """Whether one small triangle fits the budget, whatever its type and method."""
+        rows, values = self.shape[0], self.shape[0] * self.observations
+        return (
+            self.y is None
+            and len(self.x) == 1
+            and rows * values <= QUICK_STEPS
+            and (VARIABLE_BYTES + ENTRY_BYTES * rows) * rows + EXACT_COPY_BYTES * values <= budget
+        )
+
+    def _sweep_panels(
+        self,
+        output: Output,
+        progress: Progress,
+        compute: Callable[[Block], None],
+        budget: int,
+        for_kernels: Settings,
+    ) -> None:
+        total = math.prod(self.shape) / (2 if self.y is None else 1)
         done = share = 0.0
 
         def report(fraction: float) -> None:
             output.check()
             progress(min(1.0, done + share * fraction))
 
-        if total and not self.is_void:
-            half = current.memory // 2
-            for_kernels = current.replace(memory=max(MIN_MEMORY, half))
-            for a, b in self._blocks(*self._cut(output, half)):
-                done, share = done + share, len(a) * len(b) / (2 if a is b else 1) / total
-                block = Block(a, b, a is b, output, for_kernels, self.least_count, report)
-                (compute or self.method.compute)(block)
-                report(1.0)
-        progress(1.0)
+        for a, b in self._blocks(*self._cut(output, budget)):
+            done, share = done + share, len(a) * len(b) / (2 if a is b else 1) / total
+            compute(Block(a, b, a is b, output, for_kernels, self.least_count, report))
+            report(1.0)
 
 
-def _kept(sets: Sequence[Variables], missing: str, pair_by_pair: bool) -> tuple[Array | None, bool]:
-    """The observations to keep, if not all, and whether gaps may remain among them."""
+@lru_cache(maxsize=64)
+def _halved(current: Settings) -> tuple[int, Settings]:
+    """The panels' budget, and the kernels' settings."""
+    half = current.memory // 2
+    return half, current.replace(memory=max(MIN_MEMORY, half))
+
+
+def _kept(
+    sets: Sequence[Variables], missing: str, pair_by_pair: bool, counted: bool
+) -> tuple[Array | None, bool]:
+    """The observations to keep, if not all, and whether pairs may have gaps to work around."""
     if missing == "raise":
         variables.refuse_gaps(*sets)
-    if not (missing == "complete" or (missing == "pairwise" and pair_by_pair)):
-        return None, missing != "raise"
+    if missing in ("raise", "propagate"):
+        return None, False
+    drops = missing == "complete" or pair_by_pair
+    for part in sets:
+        # Otherwise the kernel that measures a large set finds its gaps in passing.
+        searched = drops or counted or part.is_small or part.is_whole_numbers
+        if not searched or part.has_gaps():
+            break
+    else:
+        return None, False
+    if not drops:
+        return None, True
     counts, everyone = variables.count_present(*sets), sum(part.size for part in sets)
     # To drop an observation that no variable has may leave data with no gaps at all.
-    keep = counts >= (everyone if missing == "complete" else 1)
-    return None if keep.all() else np.flatnonzero(keep), bool((counts[keep] < everyone).any())
+    least = everyone if missing == "complete" else 1
+    if counts.min() >= least:
+        return None, True
+    kept = np.flatnonzero(counts >= least)
+    return kept, bool((counts[kept] < everyone).any())
 
 
 def plan(
@@ -189,7 +229,7 @@ def plan(
     if weights is not None and not weights.all():
         used = np.flatnonzero(weights)
         sets = [part.keeping(used) for part in sets]
-    kept, gaps = _kept(sets, missing, method != "pearson")
+    kept, gaps = _kept(sets, missing, method != "pearson", p_values)
     if kept is not None:
         sets, used = [part.keeping(kept) for part in sets], kept if used is None else used[kept]
 
@@ -201,9 +241,12 @@ def plan(
             ddof, reliability = divisor
             reliability = reliability if used is None or reliability is None else reliability[used]
             divisor = Divisor(ddof / weights.max(), reliability)
-    product = Product(precision, gaps and missing == "pairwise", roots, divisor)
+    product = Product(precision, gaps, roots, divisor)
     chosen = methods.choose(method, product, p_values)
-    return Study(tuple(sets[: len(x)]), None if y is None else sets[-1], chosen, least_count)
+    x, y = (sets, None) if y is None else (sets[:-1], sets[-1])
+    rows = x[0].size if len(x) == 1 else sum(part.size for part in x)
+    shape = rows, rows if y is None else y.size
+    return Study(tuple(x), y, chosen, least_count, shape, x[0].observations)
 
 
 def of_arguments(x: Any, y: Any, rowvar: bool, weights: Any, **choices: Any) -> Study:

@@ -12,6 +12,7 @@ from kernelgen.ops import arrays
 from kernelgen.runtime.job import Array
 
 SCAN_VALUES = 1 << 18  # looked at together in a search for gaps
+FEW_VALUES = 1 << 16  # NumPy finds the gaps among so many sooner than a kernel is launched
 
 
 class Variables(NamedTuple):
@@ -26,11 +27,13 @@ class Variables(NamedTuple):
 
     @property
     def size(self) -> int:
-        return int(self.source.shape[0])
+        count: int = self.source.shape[0]
+        return count
 
     @property
     def observations(self) -> int:
-        return int(self.source.shape[1] if self.kept is None else len(self.kept))
+        count: int = self.source.shape[1] if self.kept is None else len(self.kept)
+        return count
 
     @property
     def is_sparse(self) -> bool:
@@ -39,15 +42,34 @@ class Variables(NamedTuple):
     @property
     def in_place(self) -> bool:
         """Whether a kernel can read the source as it lies."""
-        plain = not (self.is_sparse or np.ma.isMaskedArray(self.source))
-        readable = arrays.storage(self.source.dtype) is not None
-        return plain and readable and self.kept is None and self.low is None
+        source = self.source
+        plain = type(source) is np.ndarray or not (self.is_sparse or arrays.is_masked(source))
+        return (
+            plain and self.kept is None and self.low is None and bool(arrays.storage(source.dtype))
+        )
+
+    @property
+    def is_whole_numbers(self) -> bool:
+        return self.source.dtype.kind in "biu" and not arrays.is_masked(self.source)
+
+    @property
+    def is_small(self) -> bool:
+        return isinstance(self.source, np.ndarray) and self.source.size <= FEW_VALUES
+
+    def has_gaps(self) -> bool:
+        if not self.is_whole_numbers:
+            for _, present in self.scan():
+                if np.count_nonzero(present) < present.size:
+                    return True
+        return False
 
     def keeping(self, places: Array) -> "Variables":
         return self._replace(kept=places if self.kept is None else self.kept[places])
 
     def rows(self, start: int, stop: int) -> Numbers:
         """In a type that kernels read, with NaN for masked values."""
+        if self.in_place:
+            return Numbers(np.asarray(self.source[start:stop]))
         columns = slice(None) if self.kept is None else self.kept
         part = self.source[start:stop]
         part = part[:, columns].toarray() if self.is_sparse else part[:, columns]
@@ -70,32 +92,32 @@ class Variables(NamedTuple):
 
 
 def read(data: Any, name: str, rowvar: bool) -> Variables:
-    table, sparse = frames.read(data), sys.modules.get("scipy.sparse")
-    is_sparse = sparse is not None and sparse.issparse(data)
-    low = None
-    if table:
-        data, low = table.numbers
-    elif not (is_sparse or np.ma.isMaskedArray(data)):
-        data = np.asarray(data)
+    table, low, is_sparse = None, None, False
+    if type(data) is not np.ndarray:
+        table, sparse = frames.read(data), sys.modules.get("scipy.sparse")
+        if table:
+            data, low = table.numbers
+        elif sparse is not None and sparse.issparse(data):
+            is_sparse = True
+        elif not arrays.is_masked(data):
+            data = np.asarray(data)
     if data.ndim not in (1, 2):
         raise ValueError(f"{name} must have 1 or 2 dimensions, not {data.ndim}")
     if data.dtype.kind not in "biufmMO":
         advice = "; kg.corrcoef takes complex data with no gaps" * (data.dtype.kind == "c")
         raise TypeError(f"{name} must hold real numbers, not {data.dtype}{advice}")
-
-    def oriented(array: Any) -> Any:
-        return (
-            array.reshape((1, array.shape[0])) if array.ndim == 1 else array if rowvar else array.T
-        )
-
-    source = oriented(data).tocsr() if is_sparse else oriented(data)
-    found = Variables(name, source, None if low is None else oriented(low), None, data.ndim == 1)
+    source, is_vector = _oriented(data, rowvar), data.ndim == 1
     if table is None:
-        return found
+        return Variables(name, source.tocsr() if is_sparse else source, None, None, is_vector)
     labels, index = table.columns, table.index
     if rowvar and data.ndim == 2:
         labels, index = index, labels if table.library == "pandas" else None
-    return found._replace(library=table.library, labels=labels, index=index)
+    low = None if low is None else _oriented(low, rowvar)
+    return Variables(name, source, low, None, is_vector, table.library, labels, index)
+
+
+def _oriented(array: Any, rowvar: bool) -> Any:
+    return array.reshape((1, array.shape[0])) if array.ndim == 1 else array if rowvar else array.T
 
 
 def align(x: Variables, y: Variables) -> tuple[Variables, Variables]:
@@ -144,7 +166,8 @@ def count_present(*sets: Variables) -> Array:
     counts = np.zeros(sets[0].observations, np.int64)
     for variables in sets:
         for _, present in variables.scan():
-            counts += len(present) if present.all() else present.sum(axis=0)
+            whole = np.count_nonzero(present) == present.size
+            counts += len(present) if whole else present.sum(axis=0)
     return counts
 
 
