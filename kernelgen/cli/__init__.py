@@ -1,5 +1,6 @@
 """The `kernelgen` command."""
 
+import gc
 import os
 import sys
 
@@ -29,6 +30,8 @@ app.add_typer(cache.app, name="cache")
 
 
 def main() -> None:
+    # A command is short, and most of its objects are modules that never become garbage.
+    gc.set_threshold(100_000)
     try:
         app()
     except BrokenPipeError:
@@ -37,3 +40,5 @@ def main() -> None:
         sys.exit(1)
     except (KernelgenError, ValueError, TypeError, OSError, MemoryError) as error:
         sys.exit(f"error: {error}")
+    finally:
+        gc.freeze()  # spares the collections at exit

@@ -13,7 +13,6 @@ from kernelgen.interop.numbers import Numbers, as_floats
 from kernelgen.runtime.job import Array
 
 ROW_LABELS = "variable"  # polars has no index, so a rectangle's row labels go in this column
-SMALL_FRAME = 1 << 14  # values, which take less time to convert than pandas takes to list types
 _PLAIN_TYPES = "?bBhHiIlLqQefd"
 
 
@@ -68,11 +67,10 @@ def _by_column(
 
 
 def _from_pandas(frame: Any) -> Numbers:
-    if len(frame.index) * len(frame.columns) <= SMALL_FRAME:
+    # True for one block of a NumPy type. The public `dtypes` takes longer than a small matrix.
+    if getattr(frame, "_can_fast_transpose", False):
         values = frame.to_numpy()
-        # Columns of different types lose digits only as float64, and only from large integers.
-        char = values.dtype.char
-        if char in _PLAIN_TYPES and not (char == "d" and np.count_nonzero(abs(values) >= 2.0**53)):
+        if values.dtype.char in _PLAIN_TYPES:
             return Numbers(values)
     each = frame.dtypes.tolist()
     types = set(each)

@@ -23,6 +23,8 @@ class Cells:
     typed_by_hand: bool = True
     # Whether 1.234 may mean 1234 with no other cell to say so.
     doubt_points: bool = False
+    # The last lines that hold no separator, and so are no rows of the table.
+    remarks: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Sorts a file's columns into labels, numbers and text, and makes the numbers a `Table`."""
 
+import math
 import re
 from dataclasses import dataclass, replace
 
@@ -27,6 +28,7 @@ from kernelgen.interop.files.table import (
 WORDS_PER_NUMBER = 4
 _SUMMARY = re.compile(r"((grand|sub) ?)?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
 _SUMMARY_ROWS = 5
+_LABELS_COMPARED = 1000
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def to_table(cells: Cells, options: ReadOptions) -> Table:
     values = frame.to_numpy(writable=True)
     table = Table(values, [column.name for column in numeric], labels, rows - cells.first_row)
     lost = _lost_digits(numeric, values)
-    if cells.typed_by_hand and not (keep := _observed(values, labels, options)).all():
+    if cells.typed_by_hand and not (keep := _observed(values, labels, cells, options)).all():
         labels = None if labels is None else labels.filter(keep)
         table = Table(values[keep], table.names, labels, rows[keep] - cells.first_row)
         lost = None if lost is None else lost[keep]
@@ -165,13 +167,18 @@ def _truths(column: pl.Series, words: NDArray[np.bool_]) -> pl.Series | None:
     return pl.Series(np.where(words, (lower == "true").to_numpy(), np.nan))
 
 
+def _has_number(numbers: pl.Series) -> bool:
+    first = numbers[0]
+    return not (first is None or math.isnan(first)) or bool(numbers.is_not_nan().any())
+
+
 def _numeric(columns: list[_Column], options: ReadOptions) -> list[_Column]:
     """The columns that hold numbers; the others are named."""
     text, empty, numeric = [], [], []
     for column in columns:
         if column.numbers is None:
             text.append(column.name)
-        elif column.numbers.head(1).is_not_nan().any() or column.numbers.is_not_nan().any():
+        elif _has_number(column.numbers):
             numeric.append(column)
         else:
             empty.append(column.name)
@@ -187,9 +194,9 @@ def _numeric(columns: list[_Column], options: ReadOptions) -> list[_Column]:
 
 
 def _observed(
-    values: NDArray[np.float64], labels: pl.Series | None, options: ReadOptions
+    values: NDArray[np.float64], labels: pl.Series | None, cells: Cells, options: ReadOptions
 ) -> NDArray[np.bool_]:
-    """Which rows are neither empty nor totals at the foot."""
+    """Which rows are neither empty, nor totals or footnotes at the foot."""
     keep = np.ones(len(values), dtype=bool)
     suspects = np.flatnonzero(np.isnan(values[:, 0]))
     keep[suspects] = ~np.isnan(values[suspects]).all(axis=1)
@@ -197,12 +204,32 @@ def _observed(
         return keep
     last = np.flatnonzero(keep)[: -_SUMMARY_ROWS - 1 : -1]
     keep |= (labels != "").to_numpy()
+    if footnotes := _footnotes(labels, int(last[0]) + 1, cells.remarks):
+        options.note(f"left out the text below the table: {listed(labels[footnotes].to_list())}")
+        keep[footnotes] = False
     for row in () if options.rows else map(int, last):
         if not _SUMMARY.fullmatch(labels[row]):
             break
         options.note(f"left out the row {quoted(labels[row])}, a summary of the others")
         keep[row] = False
     return keep
+
+
+def _footnotes(labels: pl.Series, end: int, remarks: frozenset[str]) -> list[int]:
+    """The rows from `end` on have no numbers. Those with a label like the others' are gaps."""
+    if end == len(labels):
+        return []
+
+    def forms(some: pl.Series) -> pl.Series:
+        words = some.str.replace_all(r"\p{L}+", "a")
+        return words.str.replace_all("[0-9]+", "0")
+
+    usual, below = set(forms(labels[:end].tail(_LABELS_COMPARED))), labels[end:]
+    return [
+        row
+        for row, (label, form) in enumerate(zip(below, forms(below), strict=True), end)
+        if label and (label in remarks or form not in usual)
+    ]
 
 
 def _turned(table: Table, options: ReadOptions) -> Table:

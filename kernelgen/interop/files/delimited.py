@@ -21,6 +21,7 @@ SEPARATORS = "\t;|,"
 MAX_CELL_SIZE = 1 << 28
 # polars compares every cell with each of these, so rarer gaps are left to the general parser.
 _COMMON_GAPS = ["NA", "N/A", "n/a", "NULL", "null", "#N/A"]
+_FOOT_BYTES = 1 << 12
 
 
 @dataclass(frozen=True)
@@ -108,9 +109,18 @@ def _read(source: Source, options: ReadOptions) -> Cells:
     )
     plain = options.decimal == "." or not (options.decimal or doubt_points)
     floats = _float_columns(sample, names, options) if plain else set()
-    columns = _parse(body, floats, options)
+    spelled_gaps = any(cell in _COMMON_GAPS for row in sample for cell in row)
+    columns = _parse(body, floats, spelled_gaps, options)
     doubt_points = doubt_points and not floats
-    return Cells(columns, names, header.start + 1, doubt_points=doubt_points)
+    remarks = _remarks(source, separator)
+    return Cells(columns, names, header.start + 1, doubt_points=doubt_points, remarks=remarks)
+
+
+def _remarks(source: Source, separator: str) -> frozenset[str]:
+    with source.open() as stream:
+        stream.seek(max(0, stream.seek(0, io.SEEK_END) - _FOOT_BYTES))
+        lines = stream.read().decode(errors="replace").splitlines()
+    return frozenset(line.strip(spelling.PADDING + '"') for line in lines if separator not in line)
 
 
 def _with_corner(
@@ -152,11 +162,17 @@ def _is_large(value: object) -> bool:
     return isinstance(value, float) and spelling.EXACT_INTEGERS <= abs(value) <= 2.0**64
 
 
-def _parse(body: _Body, floats: set[int], options: ReadOptions) -> list[pl.Series]:
+def _parse(
+    body: _Body, floats: set[int], spelled_gaps: bool, options: ReadOptions
+) -> list[pl.Series]:
     """Parse by the quickest way that the whole file allows."""
-    for numeric in (floats, set()) if floats else (floats,):
+    ways: list[tuple[set[int], list[str] | None]] = []
+    if floats:
+        ways = [(floats, None)] * (not spelled_gaps) + [(floats, _COMMON_GAPS)]
+    ways.append((set(), None))
+    for numeric, gaps in ways:
         with suppress(pl.exceptions.PolarsError):
-            columns = _parse_regular(body, numeric)
+            columns = _parse_regular(body, numeric, gaps)
             parsed = [column for column in columns if column.dtype == pl.Float64]
             if any(_is_large(column.max()) or _is_large(column.min()) for column in parsed):
                 continue
@@ -166,7 +182,7 @@ def _parse(body: _Body, floats: set[int], options: ReadOptions) -> list[pl.Serie
     return _parse_irregular(body, options)
 
 
-def _parse_regular(body: _Body, floats: set[int]) -> list[pl.Series]:
+def _parse_regular(body: _Body, floats: set[int], gaps: list[str] | None) -> list[pl.Series]:
     schema = {str(i): pl.Float64 if i in floats else pl.String for i in range(body.width)}
     return pl.read_csv(
         body.source.content,
@@ -174,7 +190,7 @@ def _parse_regular(body: _Body, floats: set[int]) -> list[pl.Series]:
         separator=body.separator,
         skip_lines=body.lines_above,
         schema=schema,
-        null_values=_COMMON_GAPS if floats else None,
+        null_values=gaps,
         truncate_ragged_lines=False,
         glob=False,
     ).get_columns()

@@ -17,7 +17,7 @@ from kernelgen.ops.standardised import Place
 from kernelgen.runtime import memory
 from kernelgen.runtime.job import Array, Progress
 
-_FLOAT64 = np.dtype(np.float64)
+_FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 _WAYS_OUT = "Use kg.corr with out=np.memmap(...), or kg.corr_pairs to keep only the strong pairs."
 
 
@@ -101,7 +101,7 @@ def corr_test(
         method=method, missing=missing, min_periods=min_periods, precision=precision, p_values=True,
     )  # fmt: skip
     memory.new_result((3, *job.shape), _FLOAT64, _WAYS_OUT)  # refuses at once if they cannot fit
-    r, n, p = _new(job, _FLOAT64), _new(job, np.dtype(np.int64)), _new(job, _FLOAT64)
+    r, n, p = _new(job, _FLOAT64), _new(job, _INT64), _new(job, _FLOAT64)
     gaps = job.method.product.pairwise and job.observations
     if gaps:
         job._replace(least_count=1).sweep(_output(job, p), ignore, _count)

@@ -24,7 +24,9 @@ def _addresses(fields: Fields, known: dict[int, Any]) -> Fields:
         if isinstance(value, dict):
             value = _addresses(value, known)
         elif isinstance(value, np.ndarray):
-            value = known[id(value)] = known.get(id(value)) or pointer(value)
+            if id(value) not in known:
+                known[id(value)] = pointer(value)
+            value = known[id(value)]
         found[name] = value
     return found
 

@@ -1,5 +1,6 @@
 """p-values of correlations."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,22 +18,28 @@ def special() -> Any:
 
 def student(r: Array, n: Array | int) -> Array:
     """Two-sided, from Student's t with n - 2 degrees of freedom."""
-    freedom = np.maximum(n - 2.0, 1.0)
+    freedom = max(n - 2.0, 1.0) if isinstance(n, int) else np.maximum(n - 2.0, 1.0)
     with np.errstate(divide="ignore"):
-        t = np.abs(r) * np.sqrt(freedom / ((1 - r) * (1 + r)))
-    p: Array = 2 * special().stdtr(freedom, -t)
+        t = np.abs(r) * np.sqrt(freedom / ((1.0 - r) * (1.0 + r)))
+    p: Array = 2.0 * special().stdtr(freedom, -t)
     if np.count_nonzero(two := n == 2):
         p[two & ~np.isnan(r)] = 1  # two points always lie on a line, so that is no evidence
     return p
 
 
+@lru_cache(maxsize=16)
+def _upper(start: int, step: int, size: int) -> Array:
+    """Where i <= j in some rows of a square matrix."""
+    places = np.arange(size)
+    return places[start : start + step, None] <= places
+
+
 def student_matrix(r: Array, n: Array | int, symmetric: bool, p: Array) -> None:
     step = max(1, STRIP_VALUES // max(1, r.shape[1]))
-    places = np.arange(r.shape[1])
 
     def fill(start: int) -> None:
         rows = slice(start, start + step)
-        wanted = places[rows, None] <= places if symmetric else ...
+        wanted = _upper(start, step, len(r)) if symmetric else ...
         found = student(r[rows][wanted], n if isinstance(n, int) else n[rows][wanted])
         p[rows][wanted] = found
         if symmetric:

@@ -57,11 +57,11 @@ class Variables(NamedTuple):
         return isinstance(self.source, np.ndarray) and self.source.size <= FEW_VALUES
 
     def has_gaps(self) -> bool:
-        if not self.is_whole_numbers:
-            for _, present in self.scan():
-                if np.count_nonzero(present) < present.size:
-                    return True
-        return False
+        if self.is_whole_numbers:
+            return False
+        if self.is_small and self.in_place:
+            return bool(np.count_nonzero(np.isfinite(self.source)) < self.source.size)
+        return not all(present.all() for _, present in self.scan())
 
     def keeping(self, places: Array) -> "Variables":
         return self._replace(kept=places if self.kept is None else self.kept[places])

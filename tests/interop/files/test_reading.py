@@ -1,6 +1,10 @@
 import bz2
 import gzip
+import importlib
+import io
 import lzma
+import sys
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -23,6 +27,11 @@ FORMS = {
     "empty rows": CLEAN.replace("y,", "\n,,\ny,") + "\n\n",
     "padded cells": CLEAN.replace(",", " , "),
     "totals": CLEAN + "Total,5.75,0\n",
+    "footnote": CLEAN + "\nSource: the office\n",
+    "padded footnote": CLEAN + ",,\n* provisional,,\n",
+    "one last word": CLEAN + "END\n",
+    "totals and a footnote": CLEAN + "Total,5.75,0\n(1) Estimated\n",
+    "code fence": f"```csv\n{CLEAN}```\n",
     "written by R": CLEAN.removeprefix("day,"),
     **{gap: CLEAN.replace(",,", f",{gap},") for gap in ("NA", "NaN", "n/a")},
 }
@@ -46,6 +55,45 @@ def assert_clean(table):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_file_as_people_save_it_reads_as_the_clean_one(read, form):
     assert_clean(read(FORMS[form]))
+
+
+@pytest.mark.parametrize("foot", ["Source: the office\n", "```\n"])
+def test_a_footnote_is_named_and_is_no_variable(read, foot):
+    notes = []
+    assert read(CLEAN + foot, rows=True, note=notes.append).names == ["x", "y", "z"]
+    assert f"left out the text below the table: {foot.strip()!r}" in notes
+
+
+@pytest.mark.parametrize("row", ["w,,", "w,NA,NA"])
+def test_a_last_row_of_gaps_is_still_an_observation(read, row):
+    np.testing.assert_array_equal(read(f"{CLEAN}{row}\n").values, [*VALUES, [np.nan] * 2])
+
+
+def test_a_gap_first_spelled_far_down_is_a_gap(read):
+    table = read("a,b\n" + "1.5,2\n" * 500 + "NA,3\n")
+    np.testing.assert_array_equal(table.values[-2:], [[1.5, 2], [np.nan, 3]])
+
+
+def zipped(*names):
+    held = io.BytesIO()
+    with zipfile.ZipFile(held, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in names:
+            archive.writestr(name, CLEAN)
+    return held.getvalue()
+
+
+def test_a_zip_archive_must_hold_one_table(read):
+    assert_clean(read(zipped("t.csv", "__MACOSX/._t.csv")))
+    with pytest.raises(ValueError, match="archive of 2 files"):
+        read(zipped("t.csv", "u.csv"))
+
+
+def test_zstandard_is_unpacked_and_a_cut_file_is_refused(read):
+    package = "compression" if sys.version_info >= (3, 14) else "backports"
+    packed = importlib.import_module(f"{package}.zstd").compress(CLEAN.encode())
+    assert_clean(read(packed))
+    with pytest.raises(ValueError, match="cannot be unpacked"):
+        read(packed[:-5])
 
 
 @pytest.mark.parametrize("module", [gzip, bz2, lzma])
