@@ -108,3 +108,10 @@ def test_corr_test_labels_all_three_matrices():
 def test_cov_reads_nullable_frames():
     frame = FRAME.astype("Float64")
     assert_close(kg.cov(frame, rowvar=False, missing="pairwise"), FRAME.cov().to_numpy())
+
+
+def test_naming_a_results_axis_names_nothing_else():
+    frame = pd.DataFrame(np.eye(3), columns=list("abc"))
+    result = kg.corr(frame)
+    result.index.name = "row"
+    assert (result.columns.name, frame.columns.name) == (None, None)

@@ -11,7 +11,7 @@ from kernelgen.ops.correlation import screening
 from kernelgen.ops.correlation.outputs import Block, Fields
 from kernelgen.ops.correlation.panels import Panel
 from kernelgen.ops.correlation.selection import Selection
-from kernelgen.ops.correlation.variables import FEW_VALUES
+from kernelgen.ops.correlation.variables import SCAN_VALUES
 from kernelgen.ops.standardised import Recipe, Rows, Weights
 from kernelgen.runtime.job import Array
 from kernelgen.settings import MIN_MEMORY, Settings
@@ -43,7 +43,7 @@ class Product(NamedTuple):
     def compute(self, block: Block) -> None:
         recipe = _recipe(bool(self.divisor), self.precision, bool(self.weights), self.centred)
         call, panel = self._call() | self._factor(block.a.observations), block.a
-        if _at_once(block) and (not self.pairwise or panel.values.size <= FEW_VALUES):
+        if _at_once(block) and (not self.pairwise or panel.values.size <= SCAN_VALUES):
             if self.pairwise and panel.least_present < panel.observations:
                 self._with_gaps(block)
             else:

@@ -80,23 +80,24 @@ class Selection(Output):
         else:
             pairs = self._pairs[: self._found[0]]
             pairs = pairs.take(pairs["key"].argsort())
-        r = pairs["r"]
-        r[:] = self._with_strength(r, np.maximum(self._strength(r), self._threshold))
+        if self._threshold > -math.inf:
+            r = pairs["r"]
+            r[:] = self._with_strength(r, np.maximum(self._strength(r), self._threshold))
         return pairs
 
     def _ranked(self) -> Array:
         heaps = self._pairs
         grades = (self._strength(heaps["r"]) + 384) - 384  # as the sink compares them
         grades[heaps["key"] < 0] = -np.inf
-        order = np.argsort(-grades, axis=1)
+        order = (-grades).argsort(axis=1)
         starts = np.arange(0, heaps.size, heaps.shape[1])[:, None]
         order += starts
         ranked = grades.take(order)
-        ties = (ranked[:, 1:] == ranked[:, :-1]) & (ranked[:, 1:] > -np.inf)
+        filled = ranked > -np.inf
+        ties = (ranked[:, 1:] == ranked[:, :-1]) & filled[:, 1:]
         if any_tied := np.count_nonzero(ties):
             tied = ties.any(axis=1)
             order[tied] = np.lexsort((heaps["key"][tied], -grades[tied]), axis=1) + starts[tied]
-        filled = ranked > -np.inf
         pairs: Array = heaps.take(order[filled])
         if any_tied:
             # Tied pairs all take the first one's strength, so that the list never rises.

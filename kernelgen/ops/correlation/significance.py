@@ -1,6 +1,6 @@
 """p-values of correlations."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from kernelgen.runtime.job import Array
 STRIP_VALUES = 1 << 14  # of a matrix at a time: a few milliseconds of work for one thread
 
 
+@cache
 def special() -> Any:
     return require("scipy.special", "stats", "A p-value")
 

@@ -12,7 +12,6 @@ from kernelgen.ops import arrays
 from kernelgen.runtime.job import Array
 
 SCAN_VALUES = 1 << 18  # looked at together in a search for gaps
-FEW_VALUES = 1 << 16  # NumPy finds the gaps among so many sooner than a kernel is launched
 
 
 class Variables(NamedTuple):
@@ -54,14 +53,17 @@ class Variables(NamedTuple):
 
     @property
     def is_small(self) -> bool:
-        return isinstance(self.source, np.ndarray) and self.source.size <= FEW_VALUES
+        return isinstance(self.source, np.ndarray) and self.source.size <= SCAN_VALUES
 
     def has_gaps(self) -> bool:
         if self.is_whole_numbers:
             return False
         if self.is_small and self.in_place:
             return bool(np.count_nonzero(np.isfinite(self.source)) < self.source.size)
-        return not all(present.all() for _, present in self.scan())
+        along_memory = self
+        if self.in_place and abs(self.source.strides[0]) < abs(self.source.strides[1]):
+            along_memory = Variables(self.name, self.source.T)
+        return not all(present.all() for _, present in along_memory.scan())
 
     def keeping(self, places: Array) -> "Variables":
         return self._replace(kept=places if self.kept is None else self.kept[places])

@@ -130,6 +130,25 @@ def test_p_values_use_each_pairs_own_count(method, test, share):
     assert np.isnan(kg.corr_test(x, method=method, min_periods=51).p).all()
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("gap", [False, True])
+def test_a_large_matrix_has_every_count_and_p_value(order, gap):
+    x = np.asarray(np.random.default_rng(11).standard_normal((1400, 200)), order=order)
+    x[-1, -1] = np.nan if gap else 0
+    with kg.config(threads=2):
+        r, n, p = kg.corr_test(x)
+    assert np.array_equal(n, reference.counts(x))
+    np.testing.assert_allclose(p, 2 * stats.beta.sf(abs(r), n / 2 - 1, n / 2 - 1, -1, 2), 1e-9)
+    assert_close(r, kg.corr(x))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_pair_that_shares_no_observation_is_nan(method):
+    x = np.random.default_rng(12).standard_normal((8, 3))
+    x[:4, 0] = x[4:, 1] = np.nan
+    assert np.argwhere(np.isnan(kg.corr(x, method=method))).tolist() == [[0, 1], [1, 0]]
+
+
 def test_a_far_tail_does_not_round_to_zero():
     u, v = np.tile([1, -1, 1, -1], 25), np.tile([1, 1, -1, -1], 25)
     result = kg.corr_test(u, 0.9 * u + np.sqrt(0.19) * v)
