@@ -574,19 +574,6 @@ typedef struct {
     i64x2 varies, fractional;
 } moments;
 
-INLINE double *statistic(const context *x, int which, int64_t lane)
-{
-    return x->a.stats + which * x->a.stats_stride + lane;
-}
-
-INLINE int64_t stats_panels(const kg_job *job) { return ceil_div(job->a.rows.count, MR); }
-INLINE int64_t segments(const kg_job *job) { return ceil_div(job->a.depth.count, SEGMENT); }
-
-INLINE moments *partial(const context *x, int64_t panel, int64_t segment)
-{
-    return (moments *)x->partials + (panel * segments(x->job) + segment) * 2;
-}
-
 INLINE void merge(moments *into, const moments *from)
 {
     f64x2 weight = into->weight + from->weight, step = from->mean - into->mean;
@@ -659,6 +646,19 @@ static void survey_block(const double *values, int64_t count, moments *m)
     m->least = least;
     m->greatest = greatest;
     m->fractional = fractional;
+}
+
+INLINE double *statistic(const context *x, int which, int64_t lane)
+{
+    return x->a.stats + which * x->a.stats_stride + lane;
+}
+
+INLINE int64_t stats_panels(const kg_job *job) { return ceil_div(job->a.rows.count, MR); }
+INLINE int64_t segments(const kg_job *job) { return ceil_div(job->a.depth.count, SEGMENT); }
+
+INLINE moments *partial(const context *x, int64_t panel, int64_t segment)
+{
+    return (moments *)x->partials + (panel * segments(x->job) + segment) * 2;
 }
 
 /* Deviations from one of the variable's own values are exact for a constant, and for a spread

@@ -150,51 +150,68 @@ def _batch_run(problem: Problem, threads: int, cycles: float) -> int:
     return max(1, min(int(LONGEST_TASK_CYCLES // cycles), ceil_div(problem.batch, 4 * threads)))
 
 
+def _strip_each(problem: Problem, settings: Settings, method: Method, threads: int) -> bool:
+    """Whether A is so small that each thread packs it sooner than it reads another's copy."""
+    step = method.kernel.step
+    small = problem.m * problem.k * step.size <= settings.profile.l2_kib << 10
+    wide = 16 * step.columns * threads <= problem.n <= 2 * problem.m * threads
+    return small and wide and method.placed.direct and threads > 1 and not method.blocking
+
+
+def _with_stores(schedule: Schedule, settings: Settings, kernel: Kernel) -> Schedule:
+    """Sums that would take more than half of L3 are written past it."""
+    row, cache = (
+        schedule.group * schedule.pass_depth * kernel.step.size,
+        settings.profile.l3_kib << 9,
+    )
+    return replace(
+        schedule,
+        a_far=kernel.combines and schedule.band * schedule.block_m * row > cache,
+        b_far=kernel.combines and schedule.threads * schedule.block_n * row > cache,
+    )
+
+
 def cut(problem: Problem, settings: Settings, method: Method, threads: int, room: int) -> Schedule:
     """The schedule for up to `threads` threads that share about `room` bytes."""
     parts, placed = Parts.of(problem, method.kernel, method.ways), method.placed
+    step = method.kernel.step
     per_matrix = _matrix_cycles(problem, settings, method, parts)
     block_k, pass_depth, split_depth = _order_of_sums(problem, settings, method, parts, per_matrix)
     splits = ceil_div(parts.depth, split_depth)
     threads = max(1, min(threads, int(per_matrix * problem.batch // TASK_CYCLES)))
 
-    # Tasks of a triangle are unequal, so it takes more of them to keep every thread busy.
-    whole = problem.batch * splits
-    wanted = 1 if whole >= threads else ceil_div(threads * (4 if problem.triangle else 2), whole)
-    if method.kernel.step.form == "axpy" or placed.streams:
-        wanted = ceil_div(wanted, 2)  # its speed comes from long runs
+    # A crowd of small matrices is shared out whole; otherwise the threads share each matrix.
+    crowd = problem.batch >= 4 * threads and parts.m * parts.n * parts.depth < 1 << 24
+    whole = splits if splits > 1 or not crowd else problem.batch
+    apart = whole == 1 and _strip_each(problem, settings, method, threads)
+    # A triangle's tasks are unequal, so it takes more of them. Streams gain from long runs.
+    each = 4 if problem.triangle else 1 if step.form == "axpy" or placed.streams or apart else 2
+    wanted = 1 if whole >= threads else ceil_div(threads * each, whole)
     blocks, hold_a = _share_out(
         settings, method, parts._replace(depth=split_depth), threads, wanted
     )
     strips, tiles = ceil_div(parts.n, blocks.n), ceil_div(parts.m, blocks.m)
 
-    crowd = problem.batch >= 4 * threads and parts.m * parts.n * parts.depth < 1 << 24
-    shared = strips > 1 and splits == 1 and not placed.a_in_place and not crowd
+    direct = placed.direct and splits == 1
+    shared = strips > 1 and splits == 1 and not (placed.a_in_place or crowd or apart)
+    if direct and not (shared or placed.a_in_place):
+        # C gets every K block anyway, so a shallow pass changes no bit, and keeps A in L2.
+        pass_depth = block_k
     schedule = Schedule(
         threads, blocks.m, blocks.n, block_k, pass_depth, split_depth,
         band=tiles, span=tiles, shared=shared, hold_a=hold_a, ways=method.ways, group=method.group,
-        batch_run=_batch_run(problem, threads, per_matrix),
-        direct=placed.direct and splits == 1,
+        batch_run=_batch_run(problem, threads, per_matrix), direct=direct,
         c_bytes=placement.touched_first(problem) if threads > 1 else 0,
-        **placement.reading(problem, method.kernel.step, placed, block_k),
+        **placement.reading(problem, step, placed, block_k),
     )  # fmt: skip
-    schedule = _fit_band(problem, method, schedule, room)
-    if method.kernel.combines:
-        row, cache = (
-            method.group * pass_depth * method.kernel.step.size,
-            settings.profile.l3_kib << 9,
-        )
-        a_far, b_far = schedule.band * blocks.m * row > cache, threads * blocks.n * row > cache
-        schedule = replace(schedule, a_far=a_far, b_far=b_far)
+    schedule = _with_stores(_fit_band(problem, method, schedule, room), settings, method.kernel)
 
     many_passes = workspace.passes(parts, schedule, method.products) > 1
-    if many_passes and not (shared or schedule.direct or splits > 1):
+    if many_passes and not (shared or direct or splits > 1):
         return replace(schedule, span=1)  # a thread's planes hold one tile from pass to pass
     # Tall strips are cut finer for balance, but each task must repay the packing of its B.
-    spans = ceil_div(
-        max(wanted, min(8 * wanted, parts.m // TASK_ROWS)) if wanted > 1 else 1, strips
-    )
-    return replace(schedule, span=ceil_div(schedule.band, spans))
+    tasks = max(wanted, min(8 * wanted, parts.m // TASK_ROWS)) if wanted > 1 else 1
+    return replace(schedule, span=ceil_div(schedule.band, ceil_div(tasks, strips)))
 
 
 def _fit_band(problem: Problem, method: Method, schedule: Schedule, room: int) -> Schedule:
