@@ -62,6 +62,7 @@ _ROWS = (
         gcc_flags=("-mno-avx256-split-unaligned-load", "-mno-avx256-split-unaligned-store"),
         dots=_x86_dots("avx_vnni", "-mavxvnni"),
     ),
+    Isa("avx", "AVX", "avx1", "x86_64", 32, 16, fma=False, features=("avx",), flags=("-mavx",)),
     Isa(
         "sse2", "SSE2", "sse2", "x86_64", 16, 16, fma=False,
         features=("sse2",),

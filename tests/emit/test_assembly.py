@@ -19,7 +19,7 @@ COMPILERS = {
     "aarch64": ("aarch64-linux-gnu-gcc", "clang --target=aarch64-linux-gnu"),
 }
 VECTOR = re.compile(r"%[xyz]mm|\b[vqds]\d+\b")
-MULTIPLY = re.compile(r"\b(vfmadd|mulp[sd]|fmla|v?pmadd|vpdp|sdot|smull\s)")
+MULTIPLY = re.compile(r"\b(vfmadd|v?mulp[sd]|fmla|v?pmadd|vpdp|sdot|smull\s)")
 
 
 def kernels(profile):

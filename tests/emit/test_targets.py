@@ -127,6 +127,7 @@ TARGETS = {
     "avx2-clang": (Target("zen3", "clang"), (strassen, integers, in_place, complex_numbers)),
     "avx512": (Target("cascadelake", "gcc"), KINDS),
     "avx512-logic": (Target("cascadelake", "gcc", ("-O1",), plain=True), KINDS),
+    "avx": (Target("sandybridge", "gcc"), (fused, strassen, in_place, complex_numbers)),
     "sse2": (Target("sse2", "gcc-11"), KINDS),
     "portable": (Target("generic", "clang"), FLOATING),
     "neon": (

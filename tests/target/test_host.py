@@ -112,7 +112,7 @@ def test_apple_silicon_gets_its_share_of_the_performance_clusters_l2(monkeypatch
     ("model", "isa", "pipes"),
     [
         ("nehalem", "sse2", (2, 0)),
-        ("piledriver", "sse2", (2, 0)),  # FMA without AVX2
+        ("piledriver", "avx", (2, 0)),  # FMA without AVX2
         ("haswell", "avx2", (2, 0)),
         ("mic_knl", "avx2", (2, 0)),  # AVX-512 without BW, DQ and VL
         ("cascadelake", "avx512", (2, 0)),
