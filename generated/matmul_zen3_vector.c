@@ -183,11 +183,6 @@ INLINE int64_t round_up(int64_t x, int64_t y) { return ceil_div(x, y) * y; }
 
 INLINE int64_t inner_stride(const kg_axis *axis) { return axis->stride[axis->dims - 1]; }
 
-INLINE bool rows_are_nearer(const kg_view *view)
-{
-    return __builtin_llabs(inner_stride(&view->rows)) < __builtin_llabs(inner_stride(&view->depth));
-}
-
 /* How many entries, from `index` on, lie one inner stride apart. One dimension has no end. */
 INLINE int64_t run_length(const kg_axis *axis, int64_t index)
 {

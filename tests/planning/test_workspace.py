@@ -67,7 +67,7 @@ def test_workspace_and_order_of_sums(name):
         for plan, budget in group:
             assert Job(plan).workspace_bytes <= plan.workspace <= budget, plan.schedule
             s = plan.schedule
-            orders.add(
-                (plan.kernel, plan.products, s.block_k, s.pass_depth, s.split_depth, s.direct)
-            )
+            # Sums kept in C get every K block in turn, however the blocks fall into passes.
+            passes = None if s.direct else s.pass_depth
+            orders.add((plan.kernel, plan.products, s.block_k, passes, s.split_depth))
         assert len(orders) == 1
