@@ -8,6 +8,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+STATS_PAD = 128  # KG_STATS_PAD in templates/abi.h, and so the most numbers in a step of a panel
+
 StepKind = Literal[
     "fma", "winograd", "complex", "integer", "dot", "complex_dot", "axpy", "complex_axpy"
 ]

@@ -16,10 +16,7 @@ from kernelgen.planning.choice import Choice
 from kernelgen.runtime import cuda, cuda_launch
 from kernelgen.runtime.cuda import DeviceArray, Gpu
 from kernelgen.runtime.cuda_check import checked
-from kernelgen.target.gpu import NAMES, GpuProfile, load
-
-PROFILES = NAMES
-load_profile = load
+from kernelgen.target.gpu import GpuProfile, load
 
 
 def wanted(device: str | None, *operands: Any) -> bool:
@@ -122,12 +119,10 @@ def cov(
     pearson.recipe("cov", precision)
     if missing != "propagate":
         raise ValueError(f'the GPU takes only missing="propagate", not {missing!r}. Use the CPU.')
-    if ddof is not None and ddof != int(ddof):
-        raise ValueError("ddof must be integer")
+    lost = weighting.degrees_lost(bias, ddof)
     with cuda.session(m, y, out, fweights, aweights) as gpu:
         blocks = _variables(gpu, m, y, rowvar)
         f, a = (w if cuda.device_of(w) is None else gpu.take(w).get() for w in (fweights, aweights))
-        lost = int(not bias if ddof is None else ddof)
         weights, divisor = weighting.with_divisor(blocks[0].shape[1], lost, f, a)
         if divisor <= 0 and len(blocks[0]):
             warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=3)
@@ -208,7 +203,7 @@ class Plan:
 
 
 def _profile(profile: GpuProfile | str) -> GpuProfile:
-    return profile if isinstance(profile, GpuProfile) else load_profile(profile)
+    return profile if isinstance(profile, GpuProfile) else load(profile)
 
 
 def plan(operation: str, *, shape: Sequence[int], dtype: Any, profile: GpuProfile | str) -> Plan:

@@ -164,22 +164,18 @@ def _sublists(*groups: Labels) -> list[list[int]]:
     return [[numbers[label] for label in group] for group in groups]
 
 
-class _Pair(NamedTuple):
+class Pair(NamedTuple):
     shape: tuple[int, ...]
     summed: tuple[Labels | None, Labels | None]  # what an operand is first reduced to, if it is
-    product: Contraction | None
+    contracts: bool  # as it stands, it is work for a kernel
 
 
-@lru_cache(maxsize=1024)
-def _prepare(
-    a: Any, b: Any, c: Any, labels: tuple[Labels, ...], dtype: DType, current: Settings
-) -> _Pair:
+def pair_of(a: tuple[int, ...], b: tuple[int, ...], labels: tuple[Labels, ...]) -> Pair:
     first, second = (
-        {label: extent for label, extent in zip(names, x[0], strict=True) if extent > 1}
-        for x, names in ((a, labels[0]), (b, labels[1]))
+        {label: extent for label, extent in zip(names, shape, strict=True) if extent > 1}
+        for shape, names in ((a, labels[0]), (b, labels[1]))
     )
     extents, output = first | second, labels[2]
-    shape = tuple(extents.get(label, 1) for label in output)
     summed = [
         tuple(dict.fromkeys(x for x in names if x in other or x in output))
         if own.keys() - other.keys() - set(output)
@@ -188,15 +184,18 @@ def _prepare(
     ]
     depth = math.prod(n for label, n in extents.items() if label not in output)
     batch = math.prod(n for label, n in first.items() if label in second and label in output)
-    product = None
-    if (
-        summed == [None, None]
-        and depth > 1
-        and math.prod(extents.values()) >= _LEAST_PRODUCTS * batch
-    ):
-        tensors = [Tensor(*a), Tensor(*b), Tensor(*c) if c else Tensor.fresh(shape, dtype)]
-        product = Contraction(tensors, labels, current)
-    return _Pair(shape, (summed[0], summed[1]), product)
+    enough = depth > 1 and math.prod(extents.values()) >= _LEAST_PRODUCTS * batch
+    shape = tuple(extents.get(label, 1) for label in output)
+    return Pair(shape, (summed[0], summed[1]), enough and summed == [None, None])
+
+
+@lru_cache(maxsize=1024)
+def _prepare(
+    a: Any, b: Any, c: Any, labels: tuple[Labels, ...], dtype: DType, current: Settings
+) -> tuple[Pair, Contraction | None]:
+    pair = pair_of(a[0], b[0], labels)
+    tensors = [Tensor(*a), Tensor(*b), Tensor(*c) if c else Tensor.fresh(pair.shape, dtype)]
+    return pair, Contraction(tensors, labels, current) if pair.contracts else None
 
 
 @lru_cache(maxsize=1024)
@@ -205,7 +204,7 @@ def _ready(subscripts: str, a: Any, b: Any, current: Settings) -> Contraction | 
     dtype, found = contraction.result_type(a[2], b[2]), parse(subscripts, (a[0], b[0]))
     if dtype is None or found is None:
         return None
-    return _prepare(a, b, None, (*found.inputs, found.output), dtype, current).product
+    return _prepare(a, b, None, (*found.inputs, found.output), dtype, current)[1]
 
 
 def _reduced(x: Array, labels: Labels, kept: Labels | None, dtype: DType) -> tuple[Array, Labels]:
@@ -229,7 +228,7 @@ def _pair(
         dtype = np.finfo(dtype).dtype  # a complex operand is yet to come
     all_labels = a_labels, b_labels, labels
     target = None if out is None else describe(out)
-    shape, summed, product = _prepare(
+    (shape, summed, _), product = _prepare(
         describe(a), describe(b), target, all_labels, dtype, settings.current()
     )
     if summed != (None, None):

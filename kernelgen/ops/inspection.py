@@ -166,12 +166,10 @@ def _correlation(request: Request, current: Settings) -> Plan:
     if standardised.worth_surveying(np.broadcast_to(np.zeros((), dtype), (n, k)), n, current):
         whole = {"b": 1, "i": 255, "u": 255}.get(dtype.kind) if dtype.itemsize == 1 else None
         spread = whole if request.spread is None else request.spread
-        levels = survey.ordinary_levels(n, k, request.precision == "mixed")
-        known = Findings(
-            integers=None if spread is None or dtype.kind == "c" else IntegerRange(*[spread] * 3),
-            max_strassen=levels,
-            mixed=request.precision == "mixed",
-        )
+        integers = None if spread is None or dtype.kind == "c" else IntegerRange(*[spread] * 3)
+        known = Findings(integers=integers)
+        if standardised.worth_examining((n, k), recipe, current):
+            known = standardised.examination(known, survey.ordinary(k), survey.ordinary(k), recipe)
     return planner.plan(standardised.problem(recipe, a, None, c, known), current)
 
 
@@ -190,5 +188,8 @@ def _einsum(request: Request, current: Settings) -> Plan:
     if found is None:
         raise ValueError(f"{subscripts!r} are not valid einsum subscripts")
     tensors = [_fresh(shape, request.dtype) for shape in (*shapes, found.shape)]
-    dims = contraction.dims_of(tensors, (*found.inputs, found.output))
+    labels = (*found.inputs, found.output)
+    if not einsum.pair_of(shapes[0], shapes[1], labels).contracts:
+        raise ValueError(f"{subscripts} is no plain contraction, so NumPy would do some of it")
+    dims = contraction.dims_of(tensors, labels)
     return contraction.plan(dims, tensors, current)[0]

@@ -86,9 +86,7 @@ def cov(
                 m, y, rowvar, bias, ddof, fweights, aweights,
                 dtype=dtype, layout=layout, precision=precision, missing=missing, out=out,
             )  # fmt: skip
-    if ddof is not None and ddof != int(ddof):
-        raise ValueError("ddof must be integer")
-    ddof = (0 if bias else 1) if ddof is None else int(ddof)
+    ddof = weighting.degrees_lost(bias, ddof)
     if missing != "propagate" or masked.has_masked_values(m, y):
         sets = masked.read(m, y, rowvar, missing)
         weights, reliability = weighting.combined(sets[0].observations, fweights, aweights)
@@ -160,13 +158,13 @@ def _symmetric(
     """The matrix of all the blocks' variables. A covariance is `factor` times the sum."""
     n = len(blocks[0]) if len(blocks) == 1 else sum(map(len, blocks))
     single = n == 1 and layout != "condensed"  # NumPy gives one variable's result no dimensions
+    shape = layouts.shape(layout, n)
     if out is not None:
-        arrays.check_out(out, () if single and np.ndim(out) == 0 else layouts.shape(layout, n))
+        arrays.check_out(out, () if single and np.ndim(out) == 0 else shape)
     wanted = _result_type(blocks, dtype, out)
     is_complex = blocks[0].dtype.kind == "c" or blocks[-1].dtype.kind == "c"
 
     if not (arrays.storage(blocks[0].dtype) and arrays.storage(blocks[-1].dtype)):
-        layouts.shape(layout, n)
         result = layouts.arrange(layout, _by_numpy(recipe, blocks, weights, factor))
     else:
         direct = arrays.stores(wanted) and is_complex == (wanted.kind == "c")
@@ -208,6 +206,19 @@ def _as_complex(block: Array) -> Array:
     return block.astype(np.result_type(block, np.complex64), copy=False)
 
 
+def _as_one(x: Array, y: Array, budget: int) -> Array | None:
+    """Both blocks as one array, which is quicker than three jobs, if that takes no large copy."""
+    if x.dtype != y.dtype:
+        return None
+    # A few rows fill one panel between them, and so repay a larger copy.
+    if x.nbytes + y.nbytes <= min(budget // 4, 16 << 20 if len(x) + len(y) <= 8 else 1 << 19):
+        return np.concatenate((x, y))
+    if len(x) == len(y) == 1 and x.strides[1] == y.strides[1]:
+        strides = y.ctypes.data - x.ctypes.data, x.strides[1]
+        return np.lib.stride_tricks.as_strided(x, (2, x.shape[1]), strides, writeable=False)
+    return None
+
+
 def _fill(
     recipe: Recipe,
     blocks: tuple[Array, ...],
@@ -236,9 +247,8 @@ def _fill(
     y = blocks[1]
     if (x.dtype.kind == "c") != (y.dtype.kind == "c"):
         x, y = map(_as_complex, blocks)
-    if x.dtype == y.dtype and (x.size + y.size <= 1 << 16 or n <= 8):
-        # One small copy is quicker than three jobs, and few rows fill one panel between them.
-        standardised.triangle(np.concatenate((x, y)), result, place, recipe, current, roots, call)
+    if (both := _as_one(x, y, current.memory)) is not None:
+        standardised.triangle(both, result, place, recipe, current, roots, call)
         return
     call = (call or {}) | (roots.fields() if roots else {})
     first, second = (

@@ -190,7 +190,8 @@ def _factors(
         raise ValueError("beta is not zero, so c is needed")
     if c is not None and not isinstance(c, np.ndarray):
         raise TypeError(f"c must be a NumPy array, not {type(c).__name__}")
-    return alpha, beta, _arithmetic(dtypes, None if c is None else c.dtype, type(alpha), type(beta))
+    kinds = type(alpha).__name__, type(beta).__name__
+    return alpha, beta, _arithmetic(dtypes, None if c is None else c.dtype, *kinds)
 
 
 def _number(value: Any, name: str) -> Any:
@@ -202,11 +203,11 @@ def _number(value: Any, name: str) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _arithmetic(operands: tuple[DType, ...], c: DType | None, *factors: type) -> DType:
+def _arithmetic(operands: tuple[DType, ...], c: DType | None, *factors: str) -> DType:
     dtype = np.result_type(*operands, *([] if c is None else [c]))
-    if complex in factors:
+    if "complex" in factors:
         dtype = np.result_type(dtype, np.complex64)
-    elif float in factors and dtype.kind in "biu":
+    elif "float" in factors and dtype.kind in "biu":
         dtype = np.dtype(np.float64)
     if c is not None and not np.can_cast(dtype, c, "same_kind"):
         raise TypeError(f"c has type {c}, which cannot hold a {dtype} result")

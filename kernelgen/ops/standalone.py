@@ -72,10 +72,13 @@ def _digest(content: bytes) -> str:
 def _untouched(folder: Path) -> set[str]:
     """The files that an earlier run wrote here and that nobody has changed since."""
     try:
-        listed = json.loads((folder / MANIFEST).read_bytes())["sha256"]
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest.keys() != {"version", "kernelgen", "profile", "sha256"}:
+            return set()
+        listed = manifest["sha256"]
         present = (path for path in folder.iterdir() if path.name in listed)
         return {MANIFEST, *(p.name for p in present if _digest(p.read_bytes()) == listed[p.name])}
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, AttributeError, TypeError):
         return set()
 
 

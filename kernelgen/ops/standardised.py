@@ -150,13 +150,25 @@ def worth_surveying(x: Array, partners: int, settings: Settings) -> bool:
     )
 
 
+def worth_examining(shape: tuple[int, ...], recipe: Recipe, settings: Settings) -> bool:
+    deep = min(shape) >= survey.THIRD_LEVEL_FROM or settings.strassen == 3
+    return deep or recipe.precision == "mixed"
+
+
+def examination(known: Findings, a: Statistics, b: Statistics, recipe: Recipe) -> Findings:
+    """Adds what the examined rows allow."""
+    levels = survey.mixed_levels(a, b) if recipe.precision == "mixed" else None
+    if levels is None:
+        return known._replace(max_strassen=survey.double_levels(a, b))
+    return known._replace(max_strassen=levels, mixed=True)
+
+
 def measure(
     x: Array, recipe: Recipe, settings: Settings, weights: Weights | None, surveyed: bool
 ) -> Rows:
     stats = Statistics(len(x) * (2 if x.dtype.kind == "c" else 1))
     call = stats.fields("a") | (weights.fields() if weights else {})
-    deep = min(x.shape) >= survey.THIRD_LEVEL_FROM or settings.strassen == 3
-    examined = surveyed and (deep or recipe.precision == "mixed")
+    examined = surveyed and worth_examining(x.shape, recipe, settings)
     _measuring_job(recipe, layout_of(x), surveyed, examined, settings).run(x, x, x, call)
     return Rows(x, stats, surveyed, examined)
 
@@ -166,12 +178,7 @@ def _findings(a: Rows, b: Rows, recipe: Recipe) -> Findings:
         return Findings()
     exact = not (recipe.weighted or recipe.gaps or a.data.dtype.kind == "c")
     known = Findings(integers=survey.integer_range(a.stats, b.stats) if exact else None)
-    if not (a.examined and b.examined):
-        return known
-    levels = survey.mixed_levels(a.stats, b.stats) if recipe.precision == "mixed" else None
-    if levels is None:
-        return known._replace(max_strassen=survey.double_levels(a.stats, b.stats))
-    return known._replace(max_strassen=levels, mixed=True)
+    return examination(known, a.stats, b.stats, recipe) if a.examined and b.examined else known
 
 
 def multiply(

@@ -10,7 +10,7 @@ MIXED_BOUND = 2e-6
 # unit of `quiet` and `peaked` (see templates/abi.h), on inputs made to be hard, with a margin.
 MIXED_ERRORS = ((2.3e-6, 4e-6, 0.6e-6), (3.6e-6, 15e-6, 8e-6), (7.5e-6, 32e-6, 16e-6))
 THIRD_LEVEL_BUNCHING = 0.1
-THIRD_LEVEL_FROM = 8000  # no smaller side gains from a third level, so none is examined for it
+THIRD_LEVEL_FROM = 10000  # no smaller side gains from a third level, so none is examined
 
 
 def mixed_levels(a: Statistics, b: Statistics) -> int | None:
@@ -20,13 +20,11 @@ def mixed_levels(a: Statistics, b: Statistics) -> int | None:
     return max(np.flatnonzero(within).tolist(), default=None)
 
 
-def ordinary_levels(variables: int, observations: int, mixed: bool) -> int:
-    """What an examination finds for data of even variance, such as normal noise."""
-    if not mixed:
-        return 3 if min(variables, observations) >= THIRD_LEVEL_FROM else 2
+def ordinary(observations: int) -> Statistics:
+    """What an examination finds in a row of normal noise."""
     table = Statistics(1)
     table["bunching"], table["quiet"] = min(1, 256 / observations), 0.02
-    return mixed_levels(table, table) or 0
+    return table
 
 
 def double_levels(a: Statistics, b: Statistics) -> int:

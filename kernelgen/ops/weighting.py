@@ -1,10 +1,16 @@
-"""`fweights` and `aweights`, checked and combined as NumPy does."""
+"""`ddof`, `fweights` and `aweights`, checked and combined as NumPy does."""
 
 from typing import Any
 
 import numpy as np
 
 from kernelgen.runtime.job import Array
+
+
+def degrees_lost(bias: bool, ddof: Any) -> int:
+    if ddof is not None and ddof != int(ddof):
+        raise ValueError("ddof must be integer")
+    return int(not bias if ddof is None else ddof)
 
 
 def _vector(values: Any, name: str, count: int) -> Array:

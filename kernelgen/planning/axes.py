@@ -93,7 +93,6 @@ def arrange(
         and types[A] == types[B] == types[C]
     ):
         along_k = _runs(k, A, types[A].size) and _runs(k, B, types[B].size)
-        along_k &= len(_ordered(m, A, C)) <= 1 and len(_ordered(n, B, C)) <= 1
     if along_k or (_size(few) < lanes and _runs(many, operand, types[operand].size)):
         swapped = operand == B
     elif not few and _nearest(k, operand) < _nearest(many, operand):
@@ -111,7 +110,8 @@ def arrange(
         View(*(_axis(group, x, types[x].size) for group in (rows, depth, batch)))
         for x, rows, depth in ((A, m, k), (B, n, k), (C, m, n))
     )
-    return Arrangement((a, b, c), swapped, along_k)
+    two_strides = len(a.rows.extents) == len(b.rows.extents) == 1
+    return Arrangement((a, b, c), swapped, along_k and two_strides)
 
 
 def _prefers(m: list[Dim], n: list[Dim], k: list[Dim]) -> bool:

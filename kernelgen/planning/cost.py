@@ -45,6 +45,8 @@ def cycles(
     b_packs = (bands + 1) / 2 if problem.triangle else bands
     rows = parts.m * (not schedule.a_in_place) + parts.n * b_packs * (not schedule.b_in_place)
     written = len(listed) * step.size / step.parts / step.group / 8
+    rows_apart, depth_apart = (abs(axis.strides[-1]) for axis in problem.a.view[:2])
+    read *= 1 + (rows_apart < depth_apart)  # then every step of a panel is on another page
     pack = rows * parts.depth * step.parts * (READ * read + ADD * terms + WRITE * written)
 
     depth_passes = ceil_div(parts.depth, schedule.pass_depth)

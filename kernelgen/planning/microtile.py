@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 from kernelgen.errors import PlanError
 from kernelgen.planning.sizes import ceil_div
-from kernelgen.spec import Step, StepKind, Storage
+from kernelgen.spec import STATS_PAD, Step, StepKind, Storage
 from kernelgen.target.isa import Dot
 from kernelgen.target.profile import Profile
 
 MAX_VECTORS = 4
 MAX_COLUMNS = 8  # more would need more address registers than reading in place can spare
-MAX_ROW_NUMBERS = 128  # KG_STATS_PAD in templates/abi.h
 # Of the ceiling that the pipes set, a Winograd step reaches this share: it is near the load limit.
 WINOGRAD_EFFICIENCY = 0.86
 
@@ -100,8 +99,11 @@ def along_k(arithmetic: str, is_complex: bool, m: int, n: int) -> Step:
 
 
 def along_rows(arithmetic: str, is_complex: bool, n: int) -> Step:
-    """The step that adds multiples of a long A to each of `n` columns."""
-    return Step("complex_axpy" if is_complex else "axpy", arithmetic, 1, 1, n)
+    """The step that adds multiples of a long A to each of `n` columns.
+
+    Tiles are whole vectors tall, so the same last rows take the scalar loop however A is cut.
+    """
+    return Step("complex_axpy" if is_complex else "axpy", arithmetic, 16, 1, n)
 
 
 def forced(
@@ -115,10 +117,10 @@ def forced(
     (rows, columns), isa = microtile, profile.instruction_set
     lanes = _step(profile, kind, arithmetic, 1, 1, dot).lanes
     step = _step(profile, kind, arithmetic, max(1, rows // lanes), columns, dot)
-    if rows % lanes or rows * step.parts > MAX_ROW_NUMBERS:
+    if rows % lanes or rows * step.parts > STATS_PAD:
         raise PlanError(
             f"microtile {rows}x{columns}: its rows must be a multiple of {lanes}, the "
-            f"{arithmetic} lanes of {isa.title}, and at most {MAX_ROW_NUMBERS // step.parts}."
+            f"{arithmetic} lanes of {isa.title}, and at most {STATS_PAD // step.parts}."
         )
     if kind == "winograd" and step.vectors < 2:
         raise PlanError(

@@ -24,6 +24,7 @@ TASK_CYCLES = 50_000  # the least work that is worth handing to another thread
 LONGEST_TASK_CYCLES = 10e6
 TASK_ROWS = 1024
 SHALLOWEST = 48
+WIDEST_VECTOR = 16  # lanes
 RUN_BYTES = 32 << 10  # of one row, that the forms for few columns read without a break
 
 
@@ -57,6 +58,8 @@ def _blocks(settings: Settings, method: Method, parts: Parts, threads: int) -> t
             else map(even_out, extents, blocks, granules)
         )
         blocks = Blocks(*fit)
+        if step.form == "dot":  # its last vector reaches back, so the first block must hold one
+            blocks = blocks._replace(k=max(blocks.k, WIDEST_VECTOR))
     elif kernel.reuses_a:
         blocks = blocks._replace(m=parts.m, n=parts.n)
     elif step.form == "dot":

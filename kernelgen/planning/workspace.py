@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from kernelgen.planning.problem import Problem
 from kernelgen.planning.sizes import ceil_div, round_up
-from kernelgen.spec import Kernel, Schedule, Storage
+from kernelgen.spec import STATS_PAD, Kernel, Schedule, Storage
 
-STATISTICS, STATS_PAD = 20, 128  # as in templates/abi.h
+STATISTICS = 20  # as in templates/abi.h
 MOMENTS, SEGMENT = 7, 16384  # as in templates/stats.c.j2
 
 

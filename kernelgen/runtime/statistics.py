@@ -7,8 +7,7 @@ import numpy as np
 
 from kernelgen.runtime import kernels
 from kernelgen.runtime.job import Array, pointer
-
-_PAD = 128  # KG_STATS_PAD
+from kernelgen.spec import STATS_PAD
 
 
 @cache
@@ -22,7 +21,9 @@ class Statistics:
 
     def __init__(self, lanes: int, table: Array | None = None) -> None:
         self.lanes = lanes
-        self._table = np.zeros((_rows()["statistics"], lanes + _PAD)) if table is None else table
+        self._table = (
+            np.zeros((_rows()["statistics"], lanes + STATS_PAD)) if table is None else table
+        )
 
     def __getitem__(self, name: str) -> Array:
         return self._table[_rows()[name], : self.lanes]
@@ -35,7 +36,7 @@ class Statistics:
 
     def between(self, start: int, stop: int) -> "Statistics":
         """A view of some of the entries."""
-        return Statistics(stop - start, self._table[:, start : stop + _PAD])
+        return Statistics(stop - start, self._table[:, start : stop + STATS_PAD])
 
     def fields(self, side: str) -> dict[str, Any]:
         """The fields of `kg_call` that hand this table to operand "a" or "b"."""

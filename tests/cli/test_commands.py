@@ -34,6 +34,8 @@ def test_explain_gives_the_choices_and_how_blocks_fit_the_caches():
         ("corr --profile zen3 --shape 300x300", "Winograd pairs"),
         ("corr --profile haswell --dtype int8 --spread 2", "int8 dot products"),
         ("cov --profile zen3 --precision mixed", "float32 FMA"),
+        ("cov --profile zen3 --precision mixed --shape 4000x200", "float64 FMA"),
+        ("corr --profile zen3 --shape 4000x4000 --strassen 3", "3 Strassen levels"),
         ("matmul --profile zen2 --dtype complex128", "4x6"),
         ("gemm --profile zen3 --dtype complex128 --algorithm fast", "3M"),
         ("matmul --profile zen3 --shape 4000x1x4000", "along K"),
@@ -81,6 +83,7 @@ def test_a_plan_shows_as_a_table_in_a_notebook_and_its_text_stays_text():
     ("arguments", "cause"),
     [
         ("explain corr --shape 3", "2 positive extents"),
+        ("explain einsum --subscripts ab,ab->ab", "NumPy"),
         ("explain fft", "operation must be"),
         ("source corr --profile pentium", "no profile 'pentium'"),
         ("explain corr --profile haswell --microtile 24x8", "registers"),
@@ -166,6 +169,12 @@ def test_generate_keeps_a_file_that_the_user_changed(tmp_path):
     with pytest.raises(FileExistsError, match="Makefile"):
         run("generate", "--profile", "haswell", "--out", tmp_path)
     assert (tmp_path / "Makefile").read_text() == "mine"
+
+
+def test_generate_keeps_a_manifest_that_is_not_its_own(tmp_path):
+    (tmp_path / "manifest.json").write_text('{"name": "data", "sha256": "ab12"}')
+    with pytest.raises(FileExistsError, match="manifest"):
+        run("generate", "--profile", "haswell", "--out", tmp_path)
 
 
 def test_generate_serves_a_gpu_profile(tmp_path):

@@ -10,14 +10,14 @@ import pytest
 
 from kernelgen.build import nvrtc
 from kernelgen.errors import KernelgenError
-from kernelgen.ops import cuda as ops
 from kernelgen.runtime import cuda
+from kernelgen.target import gpu as gpu_profiles
 from tests.cuda.fake_cupy import DeviceArray, FakeCupy
 
 
 @cache
 def stand_in(name):
-    return FakeCupy(ops.load_profile(name))
+    return FakeCupy(gpu_profiles.load(name))
 
 
 @pytest.fixture(scope="session")
@@ -41,7 +41,7 @@ def emulate(monkeypatch, require_tool, tmp_path_factory):
         return contextlib.nullcontext(folder / nvrtc.SOURCE)
 
     def install(name, fresh=False):
-        cupy = FakeCupy(ops.load_profile(name)) if fresh else stand_in(name)
+        cupy = FakeCupy(gpu_profiles.load(name)) if fresh else stand_in(name)
         cupy.launches.clear()
         cupy.allocations.clear()
         monkeypatch.setitem(sys.modules, "cupy", cupy)
@@ -52,7 +52,7 @@ def emulate(monkeypatch, require_tool, tmp_path_factory):
     return install
 
 
-@pytest.fixture(params=[*ops.PROFILES, "hardware"])
+@pytest.fixture(params=[*gpu_profiles.NAMES, "hardware"])
 def gpu(request):
     """CuPy, or its stand-in."""
     if request.param != "hardware":

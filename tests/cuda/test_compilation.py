@@ -6,6 +6,7 @@ from kernelgen.build import nvrtc
 from kernelgen.errors import BuildError, OutOfMemory
 from kernelgen.ops import cuda
 from kernelgen.planning import cuda as planning
+from kernelgen.target import gpu as gpu_profiles
 
 KERNELS = [
     ("matmul", "float16", "wmma.mma.sync"),
@@ -17,12 +18,12 @@ KERNELS = [
 ]
 
 
-@pytest.mark.parametrize("profile", cuda.PROFILES)
+@pytest.mark.parametrize("profile", gpu_profiles.NAMES)
 @pytest.mark.parametrize(("operation", "dtype", "instruction"), KERNELS)
 def test_kernels_compile_with_no_local_memory(toolkit, profile, operation, dtype, instruction):
     shape = (999,) * (3 if operation == "matmul" else 2)
     plan = cuda.plan(operation, shape=shape, dtype=dtype, profile=profile)
-    compiled = nvrtc.compile_source(plan.source, cuda.load_profile(profile).capability)
+    compiled = nvrtc.compile_source(plan.source, gpu_profiles.load(profile).capability)
     assert compiled.cubin.startswith(b"\x7fELF")
     assert set(re.findall(r"(\d+) bytes (?:stack|spill)", compiled.log)) == {"0"}
     assert instruction in compiled.ptx
@@ -48,7 +49,7 @@ def test_the_header_and_makefile_cover_every_source():
 
 
 def test_the_workspace_stays_within_the_budget():
-    kernel = planning.choose("corr", "float32", "float64", cuda.load_profile("sm_90"))
+    kernel = planning.choose("corr", "float32", "float64", gpu_profiles.load("sm_90"))
     for shape in [(1, 1), (50, 200000), (9000, 9000), (46341, 2), (46341, 10**7)]:
         for budget in (32 << 20, 20 << 30):
             assert planning.schedule(kernel, *shape, budget).workspace <= budget

@@ -96,6 +96,9 @@ def in_place(rng):
 def along_k(rng):
     cases = (((3, 2, 24), "C"), ((9, 2, 101), "F"), ((70, 2, 9001), "C"))
     assert products(rng, "f8", cases, lambda a, b: (a, np.asfortranarray(b))) == {("dot", True)}
+    a, b = (inputs.numbers(rng, shape) for shape in ((3, 25), (2, 25)))
+    with kg.config(blocking=(1, 1, 1)):  # shallower than a vector
+        exact.assert_product(kg.matmul(a, b.T), a, b.T)
 
 
 def along_rows(rng):

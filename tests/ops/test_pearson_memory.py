@@ -1,5 +1,7 @@
 """Where corrcoef and cov read and write, and that threads and budgets change no promise."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
@@ -179,3 +181,21 @@ def test_the_least_budget_gives_the_right_result(shape, threads):
     x = data(*shape)
     with kg.config(memory="1MiB", threads=threads):
         exact.assert_correlation(kg.corrcoef(x), x)
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_x_and_y_are_not_copied_beyond_the_budget(rows):
+    x, y = np.random.default_rng(0).normal(size=(2, rows, 300_000))[::-1]
+    with kg.config(memory="1MiB"):
+        kg.corrcoef(x, y)  # so that no compiling is traced
+        tracemalloc.start()
+        result = kg.corrcoef(x, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes / 4
+    exact.assert_correlation(result, np.concatenate((x, y)))
+
+
+def test_a_wrong_layout_is_refused_for_one_variable_too():
+    with pytest.raises(ValueError, match="layout"):
+        kg.corrcoef([1.0, 2, 4], layout="typo", out=np.empty(()))

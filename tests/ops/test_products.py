@@ -225,3 +225,20 @@ def test_a_forked_child_does_not_wait_for_threads_that_it_lacks():
     child.join(120)
     child.kill()
     assert child.exitcode == 0
+
+
+def test_a_vector_product_with_both_operands_broadcast():
+    vector, matrix = operands(1, 100, 64, "f8")
+    a = np.broadcast_to(vector, (3, 1, 64))
+    b = np.broadcast_to(np.asfortranarray(matrix), (3, 64, 100))
+    exact.assert_product(kg.matmul(a, b), a, b)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c16"])
+def test_threads_change_no_bit_of_a_long_matrix_times_a_vector(dtype):
+    a, b = operands(3001, 1, 500, dtype)
+    a, c, results = np.asfortranarray(a), np.ones((3001, 1), dtype), set()
+    for threads in (1, 2, 3, 7):
+        with kg.config(threads=threads):
+            results.add(kg.gemm(a, b, c.copy(), alpha=0.7, beta=0.3).tobytes())
+    assert len(results) == 1
