@@ -50,7 +50,7 @@ class Side:
         self.vector = Vector(work.lane, self.rows * step.parts)
         self.lane_rows = [lane // step.parts for lane in range(self.vector.lanes)]
         self.raw = Vector.holding(self.storage, self.vector.lanes)
-        self.element_bytes = self.raw.size // self.rows
+        self.element_bytes = self.storage.size
         self.prefetch_bytes = max(128, 2 * width * self.element_bytes)
         self.lines_per_square = max(1, self.rows * self.raw.size // 64)
         self.is_float = self.storage.real.name.startswith("float")

@@ -70,6 +70,11 @@ class Vector:
         """The shuffle that reverses each group of lanes."""
         return [lane ^ (group - 1) for lane in range(self.lanes)]
 
+    @property
+    def alternate(self) -> list[int]:
+        """The shuffle that takes every other lane of two vectors that overlap by one."""
+        return [2 * lane + (2 * lane >= self.lanes) for lane in range(self.lanes)]
+
     def folds(self, parts: int) -> list[list[int]]:
         """Shuffles that, each added in turn, sum all the elements into the first."""
         gaps = [self.lanes >> power for power in range(1, (self.lanes // parts).bit_length())]

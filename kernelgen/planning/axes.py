@@ -79,6 +79,11 @@ def _runs(dims: list[Dim], operand: int, element: int) -> bool:
     return len(joined) == 1 and joined[0].stride(operand) == element
 
 
+def _reads_runs(k: list[Dim], operand: int, element: int) -> bool:
+    """Whether each row gives whole cache lines along K, so that the rows' order matters little."""
+    return any(dim.stride(operand) == element and dim.extent * element >= 256 for dim in k)
+
+
 def arrange(
     dims: Sequence[Dim], types: tuple[Storage, Storage, Storage], lanes: int
 ) -> Arrangement:
@@ -102,7 +107,8 @@ def arrange(
 
     m, n, k, batch = _groups(dims)
     # A scattered write costs about what two gathered reads do.
-    m = _ordered(m, *((A, C) if _size(k) > 2 * _size(n) else (C, A)))
+    a_cares = _size(k) > 2 * _size(n) and not _reads_runs(k, A, types[A].size)
+    m = _ordered(m, *((A, C) if a_cares else (C, A)))
     n = _ordered(n, *((B, C) if _size(k) > _size(m) / 4 else (C, B)))
     k = _ordered(k, *((A, B) if _prefers(m, n, k) else (B, A)))
     batch = _ordered(batch, C, A)
