@@ -70,7 +70,7 @@ def generated(a, b, c):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=3000, help="rounded down to a multiple of 4")
+    parser.add_argument("--size", type=int, default=2000, help="rounded down to a multiple of 4")
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args()
     if args.plot:

@@ -43,7 +43,7 @@ def _duration(seconds: float) -> str:
 
 
 def _row(case: "Case", outcome: "Outcome", roof: float) -> str:
-    floor = "" if case.floor is None else f"{case.floor:g}{'!' * (outcome.ratio < case.floor)}"
+    floor = "" if case.floor is None else f"{case.floor:.3g}{'!' * (outcome.ratio < case.floor)}"
     share = f"{outcome.gflops / roof:.0%}" if outcome.flops else ""
     return _COLUMNS.format(
         case.name, _duration(outcome.seconds), _duration(outcome.peer_seconds),

@@ -10,10 +10,7 @@ from kernelgen import settings
 from kernelgen.interop import lazy
 from kernelgen.ops import arrays, devices, layouts, standardised, weighting
 from kernelgen.ops.arrays import DType
-from kernelgen.ops.correlation import masked
-from kernelgen.ops.correlation.products import Divisor
-from kernelgen.ops.correlation.study import PRECISIONS
-from kernelgen.ops.standardised import Recipe, Weights
+from kernelgen.ops.standardised import PRECISIONS, Recipe, Weights
 from kernelgen.runtime.job import Array
 
 _RECIPES = {
@@ -51,7 +48,9 @@ def corrcoef(
             from kernelgen.ops.distributed import matrices as on_dask
 
             return on_dask.corrcoef(x, y, rowvar, dtype, layout, precision, out)
-        if masked.has_masked_values(x, y):
+        if _has_masked_values(x, y):
+            from kernelgen.ops.correlation import masked
+
             sets = masked.read(x, y, rowvar, "propagate")
             return masked.matrix(sets, "propagate", dtype, layout, precision, out)
     blocks = _variables(x, y, rowvar)
@@ -87,10 +86,12 @@ def cov(
                 dtype=dtype, layout=layout, precision=precision, missing=missing, out=out,
             )  # fmt: skip
     ddof = weighting.degrees_lost(bias, ddof)
-    if missing != "propagate" or masked.has_masked_values(m, y):
+    if missing != "propagate" or _has_masked_values(m, y):
+        from kernelgen.ops.correlation import masked, products
+
         sets = masked.read(m, y, rowvar, missing)
         weights, reliability = weighting.combined(sets[0].observations, fweights, aweights)
-        rule = Divisor(ddof, reliability)
+        rule = products.Divisor(ddof, reliability)
         return masked.matrix(sets, missing, dtype, layout, precision, out, weights, rule)
     blocks = _variables(m, y, rowvar)
     count = blocks[0].shape[1]
@@ -99,6 +100,10 @@ def cov(
         warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=2)
     factor = 1 / divisor if divisor > 0 else np.inf
     return _symmetric(recipe("cov", precision), blocks, weights, factor, dtype, layout, out)
+
+
+def _has_masked_values(x: Any, y: Any) -> bool:
+    return any(arrays.is_masked(data) and np.ma.is_masked(data) for data in (x, y))
 
 
 def recipe(operation: str, precision: str) -> Recipe:

@@ -16,6 +16,8 @@ from kernelgen.settings import Settings
 
 Layout = tuple[tuple[int, ...], tuple[int, ...], DType]  # shape, strides and type of an array
 
+PRECISIONS = ("double", "mixed")
+
 # Below these a survey costs more than it could save.
 SURVEY_PRODUCTS = 1 << 25
 SURVEY_VARIABLES = {"f": 192, "c": 192, "b": 48, "i": 48, "u": 48}

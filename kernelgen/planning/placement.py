@@ -97,7 +97,9 @@ def choose(problem: Problem, profile: Profile, step: Step, enabled: bool) -> Pla
 
     def compact(operand: Operand) -> bool:
         """A K block of it spans so little memory that its lines are not evicted or missed."""
-        return abs(operand.view.depth.strides[0]) * min(problem.k, 256) <= profile.l2_kib << 9
+        stride = abs(operand.view.depth.strides[0])
+        crowds_sets = stride % 512 == 0 and stride * problem.k > profile.l1d_kib << 10
+        return stride * min(problem.k, 256) <= profile.l2_kib << 9 and not crowds_sets
 
     # Packing pays only if a panel is then used many times.
     a, b = problem.a, problem.b

@@ -49,9 +49,10 @@ def _blocks(settings: Settings, method: Method, parts: Parts, threads: int) -> t
     blocks, hold_a = blocking.for_cache(settings.profile, step, extents, threads, method.most_steps)
     if method.placed.direct and blocks.k < extents.k:
         blocks, hold_a = blocking.for_direct(settings.profile, step, extents), False
-        if method.placed.b_in_place and not method.placed.a_in_place:
-            # Each row of B is a stream from memory, which should be broken seldom.
-            blocks = blocks._replace(k=even_out(extents.k, 2 * blocks.k, 1))
+        # A row of B in place is a stream from memory, which should be broken seldom.
+        streamed = method.placed.b_in_place and not method.placed.a_in_place
+        deepest = min(blocks.k * (1 + streamed), method.most_steps)
+        blocks = blocks._replace(k=even_out(extents.k, deepest, 1))
     if given := method.blocking or method.tuned:
         steps = min(ceil_div(given[2], step.group), method.most_steps)
         blocks = Blocks(*map(round_up, (*given[:2], steps), granules))

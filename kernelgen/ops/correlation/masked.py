@@ -10,16 +10,6 @@ from kernelgen.ops.correlation.variables import Variables
 from kernelgen.runtime.job import Array
 
 
-def _is_masked(data: Any) -> bool:
-    if data is None or type(data) is np.ndarray:
-        return False  # quickly, and without the import of numpy.ma
-    return np.ma.isMaskedArray(data) and np.ma.is_masked(data)
-
-
-def has_masked_values(x: Any, y: Any) -> bool:
-    return _is_masked(x) or _is_masked(y)
-
-
 def _spoiled_by_nan(part: Variables) -> Variables:
     """With the whole of each variable masked that has a NaN or an infinity outside the mask."""
     data, mask = np.ma.getdata(part.source), np.ma.getmaskarray(part.source)

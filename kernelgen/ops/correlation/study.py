@@ -18,12 +18,11 @@ from kernelgen.ops.correlation.panels import Panel
 from kernelgen.ops.correlation.products import Divisor, Product
 from kernelgen.ops.correlation.selection import Selection
 from kernelgen.ops.correlation.variables import Variables
-from kernelgen.ops.standardised import Weights
+from kernelgen.ops.standardised import PRECISIONS, Weights
 from kernelgen.runtime.job import Array, Progress
 from kernelgen.settings import MIN_MEMORY, Settings
 
 MISSING = ("pairwise", "complete", "propagate", "raise")
-PRECISIONS = ("double", "mixed")
 
 VARIABLE_BYTES = 600  # of a panel's statistics
 # For each value of a panel: its bit, a copy, a copy that keeps 64-bit integers, and sorted tables.
