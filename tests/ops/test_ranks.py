@@ -1,6 +1,5 @@
-import _thread
 import math
-import threading
+import time
 from fractions import Fraction
 
 import numpy as np
@@ -281,11 +280,11 @@ def test_bad_input_is_refused_with_its_cause():
         ranks.doubled(np.ones((1, 100_000)))
 
 
-def test_ctrl_c_stops_a_call_and_spoils_nothing():
+def test_ctrl_c_stops_a_call_and_spoils_nothing(ctrl_c):
     x = np.random.default_rng(3).random((2000, 4000), np.float32)
     rows = Ordered(x)
     before = kendall.tau(rows[:4])[0]
-    threading.Timer(0.1, _thread.interrupt_main).start()
-    with kg.config(threads=2), pytest.raises(KeyboardInterrupt):
+    under_way = time.monotonic() + 0.1
+    with kg.config(threads=2), ctrl_c(when=lambda: time.monotonic() > under_way):
         kendall.tau(rows)
     np.testing.assert_array_equal(kendall.tau(rows[:4])[0], before)

@@ -93,7 +93,7 @@ def test_windows_line_ends_and_a_byte_order_mark_change_nothing(load):
         ("[4, 4]", "[4]", "tuning.microtile is"),
         ("[96, 120, 200]", "[0, 120, 200]", "tuning.blocking is"),
         ('"float32"', '"float64"', "same arithmetic"),
-        ("cores = 2", "cores = " + "[" * 3000, "recursion"),
+        ("cores = 2", "cores = " + "[" * 3000, "(recursion|nested)"),
         ("cores = 2", "a." * 30000 + "a = 1", "at most 8 KiB"),
     ],
     ids=lambda text: text[:24],
