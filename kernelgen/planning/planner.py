@@ -23,7 +23,7 @@ def _room(problem: Problem, settings: Settings, option: Option, threads: int) ->
     return min(room, settings.memory // 2)
 
 
-def _price(problem: Problem, settings: Settings, option: Option) -> tuple[float, Schedule]:
+def _price(problem: Problem, settings: Settings, option: Option) -> float:
     """For one thread, since the method decides the bits and the thread count must not."""
     method = option.method
     alone = schedule.cut(problem, settings, method, 1, _room(problem, settings, option, 1))
@@ -31,7 +31,7 @@ def _price(problem: Problem, settings: Settings, option: Option) -> tuple[float,
     need = workspace.needed(problem, method.kernel, alone, method.products)
     if method.kernel.combines and need.total(2) > settings.memory:
         cycles *= 2
-    return cycles, alone
+    return cycles
 
 
 def measuring(problem: Problem, settings: Settings) -> Plan:
@@ -50,8 +50,7 @@ def measuring(problem: Problem, settings: Settings) -> Plan:
 
 def plan(problem: Problem, settings: Settings) -> Plan:
     priced = {
-        option: _price(problem, settings, option)[0]
-        for option in methods.options(problem, settings)
+        option: _price(problem, settings, option) for option in methods.options(problem, settings)
     }
     best = min(priced, key=lambda option: priced[option] * STRASSEN_MARGIN**option.levels)
     method = best.method

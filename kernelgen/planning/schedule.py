@@ -70,7 +70,7 @@ def _blocks(settings: Settings, method: Method, parts: Parts, threads: int) -> t
         depth = even_out(extents.k, RUN_BYTES // step.size, 64)
         blocks = Blocks(min(parts.m, 256), parts.n, depth)
     elif step.form == "axpy":
-        rows = even_out(parts.m, RUN_BYTES // (step.size * parts.n), 16)
+        rows = even_out(parts.m, RUN_BYTES // (step.size * parts.n), step.rows)
         blocks = Blocks(rows, parts.n, min(extents.k, 256))
     elif method.placed.streams:
         # Few enough steps that each is a stream of its own, read a long way at a time.
